@@ -1,0 +1,1 @@
+"""Where work runs. Only this package imports Ray."""

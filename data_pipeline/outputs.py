@@ -1,0 +1,74 @@
+"""Folders that appear whole or not at all, and remember what they were made from."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from kshot.configs.errors import InputError
+from kshot.data_pipeline.storage import Location
+
+SEAL = "fingerprint.json"
+
+Fingerprint = dict[str, Any]
+"""Each setting and input checksum by name, so that a mismatch can say what changed."""
+
+
+def digest(fingerprint: Fingerprint) -> str:
+    return hashlib.sha256(json.dumps(fingerprint, sort_keys=True).encode()).hexdigest()
+
+
+def stored_fingerprint(folder: Location) -> Fingerprint | None:
+    """None unless the folder is whole."""
+    seal = folder / SEAL
+    return seal.read_json() if seal.exists() else None
+
+
+def check_format(source: Location, found: object, supported: int) -> None:
+    if found != supported:
+        raise InputError(f"{source} has format {found}, and this kshot reads {supported}: upgrade")
+
+
+@dataclass(frozen=True)
+class Output:
+    folder: Location
+    fingerprint: Fingerprint
+
+    def is_done(self) -> bool:
+        return stored_fingerprint(self.folder) == self.fingerprint
+
+    def conflict(self) -> str | None:
+        """Why writing here would destroy something, if it would."""
+        stored = stored_fingerprint(self.folder)
+        if stored is None:
+            is_foreign = self.folder.children() and not self._draft.exists()
+            return f"{self.folder} was not made by kshot" if is_foreign else None
+        keys = sorted(stored.keys() | self.fingerprint.keys())
+        changed = [key for key in keys if stored.get(key) != self.fingerprint.get(key)]
+        return f"{self.folder} was made with other {', '.join(changed)}" if changed else None
+
+    @contextmanager
+    def writing(self) -> Iterator[Location]:
+        """A draft folder, which replaces this one if the block succeeds."""
+        draft = self._draft
+        draft.remove_folder()
+        draft.make_folder()
+        yield draft
+        (draft / SEAL).write_json(self.fingerprint)
+        if (self.folder / SEAL).exists():
+            self.folder.filesystem.delete_file((self.folder / SEAL).path)
+        self.folder.remove_folder()
+        if self.folder.is_local:
+            draft.filesystem.move(draft.path, self.folder.path)
+            return
+        # Buckets cannot rename a folder, so the seal moves last.
+        self.folder.make_folder()
+        for file in sorted(draft.children(), key=lambda file: file.name == SEAL):
+            draft.filesystem.move(file.path, (self.folder / file.name).path)
+        draft.remove_folder()
+
+    @property
+    def _draft(self) -> Location:
+        return self.folder.with_suffix(".partial")

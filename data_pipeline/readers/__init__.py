@@ -1,0 +1,1 @@
+"""One short module per file format. Each gives the types in `records`."""

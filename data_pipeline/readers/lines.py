@@ -1,0 +1,28 @@
+"""Numbered lines of a text file, for the line-based formats."""
+
+import io
+from collections.abc import Iterator
+
+from kshot.configs.errors import InputError
+from kshot.data_pipeline.storage import Location
+
+MAX_LINE_CHARACTERS = 10_000_000
+
+
+def read_lines(file: Location) -> Iterator[tuple[int, str]]:
+    """Every line that is not blank, with its number."""
+    # Undecodable bytes are kept until their line is reached, so that the error can name it.
+    with io.TextIOWrapper(file.open(), encoding="utf-8-sig", errors="surrogateescape") as text:
+        number = 0
+        try:
+            while line := text.readline(MAX_LINE_CHARACTERS + 1):
+                number += 1
+                if len(line) > MAX_LINE_CHARACTERS:
+                    raise InputError(f"{file}:{number}: over {MAX_LINE_CHARACTERS:,} characters")
+                line.encode()
+                if not line.isspace():
+                    yield number, line
+        except UnicodeEncodeError:
+            raise InputError(f"{file}:{number}: not UTF-8 text; save the file as UTF-8") from None
+        except OSError as error:
+            raise InputError(f"{file}:{number + 1}: cannot be read: {error}") from None

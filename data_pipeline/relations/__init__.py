@@ -1,0 +1,1 @@
+"""Relation examples as tokens, episodes and contrastive batches."""

@@ -1,0 +1,145 @@
+"""Files and folders on any file system that pyarrow opens."""
+
+import hashlib
+import json
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any, Self
+
+import pyarrow as pa
+from pyarrow import fs
+
+from kshot.configs.errors import InputError
+
+
+def without_credentials(text: str) -> str:
+    return re.sub(r"(?<=://)[^/@\s]+@", "", text)
+
+
+@dataclass(frozen=True)
+class Location:
+    """Like a `Path`, but it may be in a bucket. It is absolute, since workers change directory."""
+
+    filesystem: fs.FileSystem
+    path: str
+
+    @classmethod
+    def of(cls, uri: str | Path) -> Self:
+        if "://" not in str(uri):
+            return cls(fs.LocalFileSystem(), str(Path(uri).expanduser().absolute()))
+        try:
+            return cls(*fs.FileSystem.from_uri(uri))
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(without_credentials(f"cannot open {uri}: {error}")) from None
+
+    def __truediv__(self, name: str) -> Self:
+        return type(self)(self.filesystem, f"{self.path.rstrip('/')}/{name}")
+
+    def __str__(self) -> str:
+        return self.path if self.is_local else f"{self.filesystem.type_name}://{self.path}"
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.path).name
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.filesystem, fs.LocalFileSystem)
+
+    def with_suffix(self, suffix: str) -> Self:
+        return type(self)(self.filesystem, self.path + suffix)
+
+    def exists(self) -> bool:
+        return bool(self.filesystem.get_file_info(self.path).type != fs.FileType.NotFound)
+
+    def is_file(self) -> bool:
+        return bool(self.filesystem.get_file_info(self.path).is_file)
+
+    def children(self) -> list[Self]:
+        entries = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+        return [self / name for name in sorted(entry.base_name for entry in entries)]
+
+    def make_folder(self) -> None:
+        self.filesystem.create_dir(self.path)
+
+    def remove_folder(self) -> None:
+        if self.exists():
+            self.filesystem.delete_dir(self.path)
+
+    def open(self, *, decompress: bool = True) -> pa.NativeFile:
+        """A stream of the file's bytes. Its extension says how it is compressed."""
+        if not self.is_file():
+            raise InputError(f"{self}: {'not a file' if self.exists() else 'no such file'}")
+        return self.filesystem.open_input_stream(self.path, "detect" if decompress else None)
+
+    def read(self) -> bytes:
+        with self.open() as stream:
+            return bytes(stream.read())
+
+    def read_range(self, start: int, size: int) -> bytes:
+        with self.filesystem.open_input_file(self.path) as file:
+            return bytes(file.read_at(size, start))
+
+    def read_json(self) -> Any:
+        try:
+            return json.loads(self.read())
+        except json.JSONDecodeError as error:
+            raise InputError(f"{self}:{error.lineno}: not valid JSON: {error.msg}") from None
+        except (OSError, UnicodeDecodeError) as error:
+            raise InputError(f"{self}: cannot be read: {error}") from None
+
+    def write(self, content: bytes) -> None:
+        """Replaces the file in one step, so that a reader never sees half of it."""
+        draft = self.with_suffix(".partial")
+        with self.filesystem.open_output_stream(draft.path, compression=None) as stream:
+            stream.write(content)
+        self.filesystem.move(draft.path, self.path)
+
+    def write_json(self, value: Any) -> None:
+        self.write(json.dumps(value, indent=2, ensure_ascii=False).encode() + b"\n")
+
+    def checksum(self) -> str:
+        """SHA-256 of a file as stored, or of the files directly inside a folder."""
+        digest = hashlib.sha256()
+        is_folder = self.exists() and not self.is_file()
+        for file in filter(Location.is_file, self.children()) if is_folder else [self]:
+            with file.open(decompress=False) as stream:
+                while block := stream.read(1 << 22):
+                    digest.update(block)
+        return digest.hexdigest()
+
+    @contextmanager
+    def downloaded(self) -> Iterator[Path]:
+        """The folder on this machine's disk, for libraries that read only from there."""
+        if self.is_local:
+            yield Path(self.path)
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            _copy_folder(self, Location.of(folder))
+            yield Path(folder)
+
+    @contextmanager
+    def uploading(self) -> Iterator[Path]:
+        """A folder on this machine's disk whose files end up here."""
+        self.make_folder()
+        if self.is_local:
+            yield Path(self.path)
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                yield Path(folder)
+            finally:
+                _copy_folder(Location.of(folder), self)
+
+
+def _copy_folder(source: Location, target: Location) -> None:
+    fs.copy_files(
+        source.path,
+        target.path,
+        source_filesystem=source.filesystem,
+        destination_filesystem=target.filesystem,
+    )

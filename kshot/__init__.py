@@ -1,0 +1,20 @@
+"""Relation extractors and text classifiers from a handful of examples."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kshot.configs.errors import InputError
+    from kshot.pipeline import run
+    from kshot.relations.evaluation import evaluate
+
+__all__ = ["InputError", "evaluate", "run"]
+
+# Imported on first use, so that `import kshot` costs nothing.
+_HOMES = {"InputError": "configs.errors", "evaluate": "relations.evaluation", "run": "pipeline"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'kshot' has no attribute '{name}'")
+    return getattr(import_module(f"kshot.{_HOMES[name]}"), name)

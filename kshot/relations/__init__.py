@@ -1,0 +1,1 @@
+"""The relation pipeline: its inputs, its stages and their order."""

@@ -1,0 +1,100 @@
+"""Scoring a saved model, with no Ray."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from kshot.configs.errors import InputError, first_problem
+from kshot.configs.schema import Evaluate, Precision
+from kshot.console import note, showing_progress
+from kshot.data_pipeline.readers.fewrel import read_descriptions, read_examples, read_questions
+from kshot.data_pipeline.records import Example
+from kshot.data_pipeline.relations.episodes import Task
+from kshot.data_pipeline.storage import Location
+from kshot.data_pipeline.tokenization import resolve_model
+
+
+def evaluate(
+    model: str | Path,
+    data: str | Path,
+    *,
+    way: int = 5,
+    shot: int = 1,
+    queries: int = 1,
+    episodes: int = 10_000,
+    descriptions: str | Path | None = None,
+    seed: int = 0,
+    precision: Precision = "auto",
+) -> dict[str, Any]:
+    """N-way K-shot `accuracy` on labelled examples, with its 95% `interval`."""
+    try:
+        settings = Evaluate(way=[way], shot=[shot], queries=queries, episodes=episodes)
+    except ValidationError as error:
+        raise InputError(first_problem(error)) from None
+    examples = read_examples(Location.of(data))
+    tasks = possible_tasks(Task.all_of(settings), examples, data)
+    source, described = resolve_model(str(model)), descriptions_in(descriptions)
+
+    from kshot.trainer.relations.model import RelationModel
+
+    loaded = RelationModel.load(source, described)
+    note_undescribed(examples, loaded.card.descriptions, data)
+    with showing_progress() as show:
+        return loaded.evaluate(
+            examples, tasks, episodes=episodes, seed=seed, precision=precision, on_progress=show
+        )
+
+
+def answer_leaderboard(
+    model: str, episodes: str, descriptions: str | None, precision: Precision
+) -> list[int]:
+    questions = read_questions(Location.of(episodes))
+    source, described = resolve_model(model), descriptions_in(descriptions)
+
+    from kshot.trainer.relations.model import RelationModel
+
+    loaded = RelationModel.load(source, described)
+    supports = [shots[0] for question in questions for shots in question.supports]
+    note_undescribed(supports, loaded.card.descriptions, episodes)
+    with showing_progress() as show:
+        return loaded.answer(questions, precision, show)
+
+
+def descriptions_in(file: str | Path | None) -> dict[str, str]:
+    return read_descriptions(Location.of(file)) if file else {}
+
+
+def possible_tasks(tasks: list[Task], examples: Sequence[Example], file: str | Path) -> list[Task]:
+    """The first task must be possible. Larger ones that the data cannot fill are left out."""
+    shortfalls = {task: task.shortfall(examples) for task in tasks}
+    first, *others = shortfalls.values()
+    if first:
+        raise InputError(f"{Location.of(file)}: {first}; lower the way or the shot to evaluate")
+    for shortfall in filter(None, others):
+        note(f"{Location.of(file)}: not scored: {shortfall}")
+    return [task for task, shortfall in shortfalls.items() if not shortfall]
+
+
+def note_undescribed(
+    examples: Sequence[Example], descriptions: Mapping[str, str], file: str | Path
+) -> None:
+    relations = {example.relation for example in examples if example.relation}
+    if missing := sorted(relations - descriptions.keys()):
+        note(
+            f"{Location.of(file)}: {len(missing)} relations have no description, "
+            f"so their labels are their prompts (such as '{missing[0]}')"
+        )
+
+
+def describe(scores: Mapping[str, Any]) -> str:
+    lines = [
+        f"  {task}: {100 * score['accuracy']:.2f} ± {100 * score['interval']:.2f}"
+        for task, score in scores["tasks"].items()
+    ]
+    if scores["shortened"]:
+        lines.append(f"  {scores['shortened']:,} inputs lost context to the length limit")
+    seen = {stage: scores[f"seen_in_{stage}"] for stage in ("pretraining", "finetuning")}
+    lines += [f"  seen in {stage}: {', '.join(names)}" for stage, names in seen.items() if names]
+    return "\n".join(lines)

@@ -1,0 +1,96 @@
+"""Which stages a command runs, and the checks that would otherwise fail only hours in."""
+
+from kshot.configs.errors import InputError
+from kshot.configs.schema import Settings
+from kshot.data_pipeline.corpus.shards import Shards
+from kshot.data_pipeline.readers.fewrel import read_examples
+from kshot.data_pipeline.relations.episodes import Task
+from kshot.data_pipeline.storage import Location
+from kshot.data_pipeline.tokenization import resolve_model
+from kshot.execution import Executor
+from kshot.relations.evaluation import descriptions_in, note_undescribed, possible_tasks
+from kshot.relations.stages import Finetune, Labelled, Prepare, Pretrain, RelationStage, Score
+from kshot.stage import Stage
+
+_MISSING = {
+    None: "nothing to run: set train, test, or corpus.documents, .triples and .entities",
+    "prepare": "set corpus.documents, corpus.triples and corpus.entities",
+    "pretrain": "set corpus.documents, .triples and .entities, or run `kshot prepare` first",
+    "finetune": "set train to a file of labelled examples",
+}
+
+
+def plan_stages(settings: Settings, goal: str | None, executor: Executor) -> list[Stage]:
+    """With a goal, an earlier stage that lacks inputs is taken from `output`, if it is there."""
+    labelled = _read_labelled(settings)
+    stages: list[Stage] = []
+
+    def consider(kind: type[RelationStage], has_inputs: bool) -> bool:
+        stage = kind(settings, executor, stages[-1] if stages else None, labelled)
+        if is_planned := has_inputs or (goal not in (None, kind.name) and stage.adopt()):
+            stages.append(stage)
+        return is_planned
+
+    has_corpus = bool(settings.corpus.documents)
+    has_shards = consider(Prepare, has_corpus)
+    if has_shards and not has_corpus:
+        _refuse_leak(Shards.open(stages[-1].folder), labelled, settings)
+    if goal == "pretrain" or (goal != "prepare" and settings.pretrain.steps != 0):
+        consider(Pretrain, has_shards if goal == "pretrain" else has_corpus)
+    if goal in (None, "finetune"):
+        consider(Finetune, bool(settings.train) or settings.finetune.steps == 0)
+        if settings.test:
+            consider(Score, True)
+
+    names = [stage.name for stage in stages]
+    if not names or goal not in (None, *names):
+        raise InputError(_MISSING[goal])
+    _check_training(settings, names, labelled, executor.workers)
+    return stages
+
+
+def _read_labelled(settings: Settings) -> Labelled:
+    descriptions = descriptions_in(settings.descriptions)
+    files = settings.train, settings.dev, settings.test
+    train, dev, test = (read_examples(Location.of(file)) if file else [] for file in files)
+    for file, examples in zip(files, (train, dev, test), strict=True):
+        if file and not examples:
+            raise InputError(f"{Location.of(file)} holds no examples")
+        note_undescribed(examples, descriptions, file or "")
+    if settings.dev:
+        possible_tasks(Task.all_of(settings.evaluate)[:1], dev, settings.dev)
+        if set(dev) == set(test):
+            raise InputError("dev and test are the same examples, and test must choose nothing")
+    tasks = (
+        possible_tasks(Task.all_of(settings.evaluate), test, settings.test) if settings.test else []
+    )
+    return Labelled(descriptions, train, dev, test, tasks)
+
+
+def _refuse_leak(shards: Shards, labelled: Labelled, settings: Settings) -> None:
+    leaked = sorted(labelled.evaluation_relations & shards.manifest.relations.keys())
+    if leaked and settings.corpus.exclude_evaluation:
+        raise InputError(
+            f"{shards.folder} holds the evaluation relations {', '.join(leaked)}; "
+            "prepare with dev and test set, or add corpus.exclude_evaluation=false"
+        )
+
+
+def _check_training(settings: Settings, names: list[str], labelled: Labelled, workers: int) -> None:
+    from kshot.trainer.pretrained import check_model
+
+    pretrain, finetune = settings.pretrain, settings.finetune
+    if Pretrain.name in names:
+        check_model(resolve_model(settings.model), pretrain.max_length)
+        if workers > pretrain.pairs:
+            raise InputError(f"{workers} workers need pretrain.pairs={workers} or more")
+    if Finetune.name in names:
+        check_model(resolve_model(settings.model), finetune.max_length)
+    if Finetune.name in names and finetune.steps:
+        task = Task(finetune.way, finetune.shot, finetune.queries)
+        if shortfall := task.shortfall(labelled.train):
+            raise InputError(f"train: {shortfall}; lower finetune.way, .shot or .queries")
+        if workers > finetune.episodes * task.way * (task.shot + task.queries):
+            raise InputError(
+                f"{workers} workers need more sentences a step; raise finetune.episodes"
+            )

@@ -1,0 +1,1 @@
+"""Token batches to models. Nothing here knows of Ray."""

@@ -1,0 +1,72 @@
+"""The small interface between the loop and whatever holds the weights, in plain torch."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from kshot.configs.schema import Optimization
+from kshot.data_pipeline.batches import Packed
+from kshot.trainer.encoder import Encoder, Features
+
+MOMENTS = ("exp_avg", "exp_avg_sq")
+
+Tensors = dict[str, Tensor]
+"""Whole tensors on the CPU, by parameter name."""
+
+
+class Engine:
+    """One worker's AdamW. `ZeroEngine` is the same on many, where every call is collective."""
+
+    def __init__(self, encoder: Encoder, settings: Optimization) -> None:
+        self.encoder = encoder
+        self.parameters = dict(encoder.model.named_parameters())
+        matrices = [tensor for tensor in self.parameters.values() if tensor.ndim > 1]
+        biases_and_norms = [tensor for tensor in self.parameters.values() if tensor.ndim == 1]
+        groups: list[dict[str, Any]] = [
+            {"params": matrices, "weight_decay": settings.weight_decay},
+            {"params": biases_and_norms, "weight_decay": 0.0},
+        ]
+        self.optimizer = torch.optim.AdamW(groups, fused=True)
+        self._clip = settings.clip
+
+    def forward(self, packed: Packed) -> Features:
+        features: Features = self.encoder(packed)
+        return features
+
+    def backward(self, loss: Tensor) -> None:
+        """Gradients add up over calls and over workers."""
+        loss.backward()
+
+    def step(self, lr: float) -> None:
+        for group in self.optimizer.param_groups:
+            group["lr"] = lr
+        self._update()
+
+    def weights(self) -> Tensors:
+        return {
+            name: value.detach().to("cpu", copy=True) for name, value in self.parameters.items()
+        }
+
+    def moments(self, kind: str) -> Tensors:
+        state = self.optimizer.state
+        return {name: state[parameter][kind].cpu() for name, parameter in self.parameters.items()}
+
+    def restore_moments(self, moments: dict[str, Tensors], updates: int) -> None:
+        self._create_state(list(self.parameters.values()), updates)
+        for kind, tensors in moments.items():
+            for name, parameter in self.parameters.items():
+                self.optimizer.state[parameter][kind].copy_(tensors[name])
+
+    def _update(self) -> None:
+        if self._clip:
+            nn.utils.clip_grad_norm_(self.parameters.values(), self._clip, foreach=True)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+
+    def _create_state(self, optimized: list[Tensor], updates: int) -> None:
+        """Adam makes its state only in its first step, and corrects its bias by `step`."""
+        for tensor in optimized:
+            state = {kind: torch.zeros_like(tensor) for kind in MOMENTS}
+            state["step"] = torch.tensor(float(updates), device=tensor.device)
+            self.optimizer.state[tensor] = state

@@ -1,0 +1,38 @@
+"""Which device to compute on, and at what precision."""
+
+import torch
+
+from kshot.configs.errors import InputError
+from kshot.configs.schema import Precision
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_CPU_ACTIVATION_BYTES = 4 << 30
+
+
+def current_device() -> torch.device:
+    if torch.cuda.is_available():
+        return torch.device("cuda", torch.cuda.current_device())
+    return torch.device("cpu")
+
+
+def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
+    """`auto` is 16 bits only where the hardware has instructions for them."""
+    if device.type == "cpu":
+        capabilities = torch.cpu.get_capabilities()
+        has_bf16 = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
+        fastest = torch.bfloat16 if has_bf16 else torch.float32
+    elif torch.cuda.is_bf16_supported(including_emulation=False):
+        fastest = torch.bfloat16
+    elif precision == "bf16":
+        raise InputError("this GPU has no bf16; use precision=auto")
+    else:
+        has_tensor_cores = torch.cuda.get_device_capability(device) >= (7, 0)
+        fastest = torch.float16 if has_tensor_cores else torch.float32
+    return fastest if precision == "auto" else _DTYPES[precision]
+
+
+def activation_budget(device: torch.device) -> int:
+    """Bytes for one forward pass. It ignores what is free now, so that a rerun splits alike."""
+    if device.type == "cuda":
+        return int(torch.cuda.get_device_properties(device).total_memory) // 2
+    return _CPU_ACTIVATION_BYTES

@@ -1,0 +1,40 @@
+"""Encoding many sequences without gradients, on one worker or all of them."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from kshot.data_pipeline.batches import Encoded, Packed, share
+from kshot.trainer.hardware import current_device
+from kshot.trainer.objective import Forward
+from kshot.trainer.progress import OnProgress, Progress, ignore_progress
+from kshot.trainer.world import World
+
+# A CPU is fastest while a pass stays in its cache, and a GPU once it is full.
+_TOKENS_PER_PASS = {"cpu": 2048, "cuda": 65536}
+
+
+@torch.no_grad()
+def embed(
+    forward: Forward,
+    sequences: Sequence[Encoded],
+    world: World,
+    on_progress: OnProgress = ignore_progress,
+) -> Tensor:
+    """One vector per sequence, in the given order, on every worker."""
+    # Sorted by length, a pass is one attention group with hardly any padding.
+    order = sorted(range(len(sequences)), key=lambda index: len(sequences[index].ids))
+    tokens = sum(len(sequence.ids) for sequence in sequences)
+    passes = math.ceil(tokens / _TOKENS_PER_PASS[current_device().type] / world.size)
+    # ZeRO-3 needs every worker in every pass, so a worker with no rows repeats the first.
+    rows = share(len(order), world.rank, world.size)
+    packed = Packed.of([sequences[order[row]] for row in rows or [0]])
+    chunks = packed.split(max(1, min(passes, len(order) // world.size)))
+    vectors = []
+    for done, chunk in enumerate(chunks, start=1):
+        vectors.append(forward(chunk).vectors)
+        on_progress(Progress("encode", done, len(chunks)))
+    by_length = world.gather(torch.cat(vectors)[: len(rows)], rows, len(order))
+    return by_length[torch.tensor(order).argsort()]

@@ -1,0 +1,145 @@
+"""The one training loop. Every worker runs it, under Ray Train, under torchrun or alone."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import torch
+from transformers import PreTrainedModel
+
+from kshot.configs.schema import Optimization, Settings
+from kshot.data_pipeline.outputs import Output
+from kshot.data_pipeline.storage import Location
+from kshot.trainer.checkpoints import Checkpoints, Snapshot, TrainingState
+from kshot.trainer.encoder import Encoder
+from kshot.trainer.engine import MOMENTS, Engine, Tensors
+from kshot.trainer.gradients import accumulate_gradients
+from kshot.trainer.hardware import activation_budget, compute_dtype, current_device
+from kshot.trainer.loss_scaling import LossScaler
+from kshot.trainer.monitor import monitoring
+from kshot.trainer.objective import Objective, Validation
+from kshot.trainer.progress import OnProgress, Progress
+from kshot.trainer.world import World, process_group
+
+LOG_EVERY = 10
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a training stage is told, in a form that can be sent to its workers."""
+
+    settings: Settings
+    output: Output
+    checkpoints: Checkpoints
+    tensorboard: Location
+
+
+def train(
+    model: PreTrainedModel, objective: Objective, job: Job, on_progress: OnProgress
+) -> tuple[Tensors, TrainingState]:
+    """Trains from the latest checkpoint. The leader gets the best weights on dev, or the last."""
+    settings, world, validation = job.settings, World.current(), objective.validation
+    snapshot = job.checkpoints.load()
+    state, best_weights = snapshot.state, snapshot.best_weights
+    tensorboard = job.tensorboard if world.is_leader else None
+
+    with ExitStack() as stack:
+        stack.enter_context(torch.random.fork_rng(devices=[]))
+        monitor = stack.enter_context(monitoring(objective.name, tensorboard, state.step))
+        engine = _start_engine(model, objective.optimization, settings, snapshot, stack)
+        del snapshot  # three copies of the model, which the engine now holds
+        scaler = LossScaler(engine, world, state.loss_scale)
+        chunk_tokens = settings.chunk_tokens or tokens_that_fit(engine.encoder)
+        shown: dict[str, float] = {}
+
+        monitor.restart_clock()
+        for step in range(state.step + 1, objective.steps + 1):
+            batch = objective.batch(step, world.rank, world.size)
+            figures = accumulate_gradients(
+                engine,
+                world,
+                batch,
+                objective.loss,
+                chunk_tokens=chunk_tokens,
+                seed=settings.seed,
+                step=step,
+                scaled=scaler.scaled,
+            )
+            lr = learning_rate(objective.optimization, step, objective.steps)
+            scaler.before_update()
+            engine.step(lr)
+            monitor.add(figures | {"lr": lr})
+            state.step = step
+
+            is_last = step == objective.steps
+            validate = validation and (step % validation.every == 0 or is_last)
+            save = step % settings.checkpoint.every == 0 and not is_last
+            if step % LOG_EVERY == 0 or validate or save or is_last:
+                shown = monitor.log(step)
+                if validation and validate:
+                    shown["dev"] = score = _validate(engine, validation)
+                    monitor.write(step, {"dev": score})
+                    if state.best_score is None or score > state.best_score:
+                        state.best_step, state.best_score = step, score
+                        best_weights = engine.weights()
+                state.history.append({"step": step} | shown)
+                if save:
+                    _save(engine, world, job.checkpoints, state, best_weights)
+                monitor.restart_clock()
+            if world.is_leader:
+                on_progress(Progress(objective.name, step, objective.steps, shown))
+
+        return (engine.weights() if state.best_step is None else best_weights), state
+
+
+def learning_rate(settings: Optimization, step: int, steps: int) -> float:
+    """Steps count from 1. Neither the first nor the last is wasted on a rate of zero."""
+    warmup = round(settings.warmup * steps)
+    if step <= warmup:
+        return settings.lr * step / warmup
+    return settings.lr * (steps - step + 1) / (steps - warmup)
+
+
+def _start_engine(
+    model: PreTrainedModel,
+    optimization: Optimization,
+    settings: Settings,
+    snapshot: Snapshot,
+    stack: ExitStack,
+) -> Engine:
+    # Weights go in first: ZeRO copies them into its partitions as it starts.
+    model.load_state_dict(snapshot.weights, strict=False)
+    device = current_device()
+    encoder = Encoder(model, compute_dtype(settings.precision, device)).to(device).train()
+    if World.current().size == 1 and settings.zero is None and not settings.offload:
+        engine = Engine(encoder, optimization)
+    else:
+        from kshot.trainer.zero import ZeroEngine
+
+        stack.enter_context(process_group())
+        stage = 1 if settings.zero is None else settings.zero
+        engine = ZeroEngine(encoder, optimization, stage, settings.offload)
+    if snapshot.moments:
+        updates = snapshot.state.step - snapshot.state.loss_scale.skipped_steps
+        engine.restore_moments(snapshot.moments, updates)
+    return engine
+
+
+def tokens_that_fit(encoder: Encoder) -> int:
+    return activation_budget(encoder.device) // encoder.activation_bytes_per_token
+
+
+def _validate(engine: Engine, validation: Validation) -> float:
+    engine.encoder.eval()
+    score = validation.score(engine.forward)
+    engine.encoder.train()
+    return score
+
+
+def _save(
+    engine: Engine, world: World, checkpoints: Checkpoints, state: TrainingState, best: Tensors
+) -> None:
+    moments = {kind: engine.moments(kind) for kind in MOMENTS}
+    snapshot = Snapshot(state, engine.weights(), moments, best)
+    if world.is_leader:
+        checkpoints.save(snapshot)
+    world.barrier()

@@ -1,0 +1,1 @@
+"""Label prompt dropout: its two objectives, its model folder and its scores."""

@@ -1,0 +1,48 @@
+"""The two losses of label prompt dropout, each over a step's whole global batch."""
+
+import torch
+from torch import Tensor, nn
+
+from kshot.data_pipeline.relations.episodes import Task
+
+
+def contrastive_loss(vectors: Tensor, labels: Tensor, temperature: float) -> dict[str, Tensor]:
+    """Each positive pair competes with the anchor's negatives only, never with other positives.
+
+    An anchor's positives are averaged first, so a relation weighs by its rows, not their square.
+    """
+    unit = nn.functional.normalize(vectors, dim=-1)
+    similarity = unit @ unit.T / temperature
+    related = labels[:, None] == labels
+    positive = related & ~torch.eye(len(labels), dtype=torch.bool, device=labels.device)
+    lowest = torch.finfo(similarity.dtype).min  # finite, for a batch with no negatives at all
+    negatives = similarity.masked_fill(related, lowest)
+    pair_losses = nn.functional.softplus(negatives.logsumexp(-1, keepdim=True) - similarity)
+    nearest_positive = similarity.masked_fill(~positive, lowest).amax(-1)
+    return {
+        "loss": ((pair_losses * positive).sum(-1) / positive.sum(-1)).mean(),
+        "accuracy": (nearest_positive > negatives.amax(-1)).float().mean(),
+    }
+
+
+def episode_loss(vectors: Tensor, labels: Tensor, task: Task, dropout: float) -> dict[str, Tensor]:
+    """Rows are laid out as [episodes, way, shot + queries], which makes `labels` redundant."""
+    vectors = nn.functional.dropout(vectors, dropout)
+    episodes = vectors.view(-1, task.way, task.shot + task.queries, vectors.shape[-1])
+    logits = prototype_logits(episodes[:, :, : task.shot], episodes[:, :, task.shot :])
+    answers = torch.arange(task.way, device=logits.device)[:, None].expand(logits.shape[:-1])
+    return {
+        "loss": nn.functional.cross_entropy(logits.flatten(0, 2), answers.flatten()),
+        "accuracy": accuracy_by_episode(logits).mean(),
+    }
+
+
+def prototype_logits(supports: Tensor, queries: Tensor) -> Tensor:
+    """[episodes, way, shot, width] and [episodes, ..., width] to [episodes, ..., way]."""
+    return torch.einsum("e...d,ewd->e...w", queries, supports.mean(2))
+
+
+def accuracy_by_episode(logits: Tensor) -> Tensor:
+    """`logits` is [episodes, the query's own relation, queries, way]."""
+    answers = torch.arange(logits.shape[-1], device=logits.device)[:, None]
+    return (logits.argmax(-1) == answers).float().mean((1, 2))

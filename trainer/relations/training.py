@@ -1,0 +1,100 @@
+"""The two training stages, as each worker runs them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from kshot.configs.errors import InputError
+from kshot.configs.schema import Settings
+from kshot.data_pipeline.corpus.shards import Shards
+from kshot.data_pipeline.records import Example
+from kshot.data_pipeline.relations.episodes import EpisodeBatches, ExamplePool, Task
+from kshot.data_pipeline.relations.pairs import PairBatches
+from kshot.data_pipeline.storage import Location
+from kshot.data_pipeline.tokenization import Source
+from kshot.trainer.loop import Job, train
+from kshot.trainer.objective import Forward, Objective, Validation
+from kshot.trainer.progress import OnProgress
+from kshot.trainer.relations.losses import contrastive_loss, episode_loss
+from kshot.trainer.relations.model import RelationModel
+from kshot.trainer.relations.scoring import score_episodes
+from kshot.trainer.world import World
+
+
+def pretrain(
+    job: Job,
+    source: Source,
+    descriptions: Mapping[str, str],
+    shards_folder: Location,
+    on_progress: OnProgress,
+) -> None:
+    settings, seed = job.settings.pretrain, job.settings.seed
+    model = RelationModel.load(
+        source, descriptions, max_length=settings.max_length, head=True, seed=seed
+    )
+    shards = Shards.open(shards_folder)
+    if shards.manifest.tokenizer.checksum != model.encoding.checksum:
+        raise InputError(
+            f"{shards_folder} holds the tokens of {shards.manifest.tokenizer.name}, "
+            f"and {source} has another tokenizer; prepare the corpus again"
+        )
+    whole_epochs = math.ceil(settings.epochs * shards.manifest.examples / (2 * settings.pairs))
+    objective = Objective(
+        name="pretrain",
+        steps=whole_epochs if settings.steps is None else settings.steps,
+        optimization=settings,
+        batch=PairBatches(shards, model.encoding, model.card.descriptions, settings, seed),
+        loss=partial(contrastive_loss, temperature=settings.temperature),
+    )
+    if objective.steps:
+        model.card.pretrained_on = sorted({*model.card.pretrained_on, *shards.manifest.relations})
+    _train_and_save(model, objective, job, on_progress)
+
+
+def finetune(
+    job: Job,
+    source: Source,
+    descriptions: Mapping[str, str],
+    examples: Sequence[Example],
+    dev: Sequence[Example],
+    on_progress: OnProgress,
+) -> None:
+    settings, seed = job.settings.finetune, job.settings.seed
+    model = RelationModel.load(source, descriptions, max_length=settings.max_length, seed=seed)
+    task = Task(settings.way, settings.shot, settings.queries)
+    objective = Objective(
+        name="finetune",
+        steps=settings.steps,
+        optimization=settings,
+        batch=EpisodeBatches(model.pool(examples), settings, seed),
+        loss=partial(episode_loss, task=task, dropout=settings.vector_dropout),
+        validation=_validation(model.pool(dev), job.settings) if dev else None,
+    )
+    if objective.steps:
+        relations = {example.relation for example in examples if example.relation}
+        model.card.finetuned_on = sorted({*model.card.finetuned_on, *relations})
+    _train_and_save(model, objective, job, on_progress)
+
+
+def _validation(dev: ExamplePool, settings: Settings) -> Validation:
+    task = Task.all_of(settings.evaluate)[0]
+
+    def accuracy(forward: Forward) -> float:
+        episodes, world = settings.evaluate.episodes, World.current()
+        scores, _ = score_episodes(forward, dev, [task], episodes, settings.seed, world)
+        return scores[task].accuracy
+
+    return Validation(accuracy, settings.finetune.dev_every)
+
+
+def _train_and_save(
+    model: RelationModel, objective: Objective, job: Job, on_progress: OnProgress
+) -> None:
+    weights, state = train(model.network, objective, job, on_progress)
+    world = World.current()
+    if world.is_leader:
+        with job.output.writing() as draft:
+            model.save(draft, weights)
+            (draft / "training.json").write_json(state.model_dump(exclude={"loss_scale"}))
+        job.checkpoints.folder.remove_folder()
+    world.barrier()
