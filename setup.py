@@ -37,10 +37,13 @@ setup(
         "safetensors>=0.6",
         "sentencex>=1.0.30,<2",
         "tensorboard>=2.19",
+        "tokenizers>=0.22",
         "torch>=2.11,<3",
         "transformers>=5.17,<6",
         "typer>=0.20",
         "webdataset>=1.0.2,<2",
     ],
-    extras_require={"dev": ["hypothesis", "mypy", "pytest", "ruff", "types-PyYAML"]},
+    extras_require={
+        "dev": ["hypothesis", "mypy", "psutil", "pytest", "ruff", "setuptools>=75", "types-PyYAML"]
+    },
 )

@@ -2,14 +2,13 @@
 
 import logging
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 import ray
-from ray.data import DataContext, Dataset, Datasource, ReadTask
+from ray.data import Dataset, Datasource, ReadTask
 from ray.data.block import BlockMetadata
 from ray.data.context import ShuffleStrategy
 
@@ -43,12 +42,12 @@ def write_shards(
     on_progress: OnProgress,
 ) -> Manifest:
     """The driver sees counts only. Between steps, examples wait in Ray's object store."""
-    _configure()
     graph = aligner.graph
     with unwrapping_input_errors():
         on_progress(Progress("align", 0, None))
         aligned = _map(_read(documents), partial(_align, [ray.put(aligner)])).materialize()
-        counts = Counter(graph.counts) + counts_in(_collect(aligned, count_rows))
+        counts = counts_in(_collect(aligned, count_rows))
+        counts.update(graph.counts)
         if not counts["aligned"]:
             found = ", ".join(f"{name}: {count:,}" for name, count in counts.items())
             raise InputError(f"{documents} gives no example ({found})")
@@ -59,7 +58,7 @@ def write_shards(
         thin = partial(selection.thin_bucket, max_per_pair=settings.max_per_pair)
         thinned = _map_groups(bucketed, thin).materialize()
         del aligned, bucketed
-        counts += counts_in(_collect(thinned, count_rows))
+        counts.update(counts_in(_collect(thinned, count_rows)))
         plan = selection.ShardPlan.of(
             _collect(thinned, selection.census),
             len(graph.relations),
@@ -132,11 +131,16 @@ class _Documents(Datasource):
             if characters >= _BLOCK_CHARACTERS:
                 yield pa.table({"text": texts})
                 texts, characters = [], 0
-        yield pa.table({"text": [*texts]})
+        if texts:
+            yield pa.table({"text": texts})
 
 
 def _read(file: Location) -> Dataset:
     documents: Dataset = ray.data.read_datasource(_Documents(file), override_num_blocks=1)
+    documents.context.enable_progress_bars = False
+    # The default shuffle starts actors, which a small corpus would spend most of its time on.
+    documents.context.shuffle_strategy = ShuffleStrategy.SORT_SHUFFLE_PULL_BASED
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     return documents
 
 
@@ -152,10 +156,3 @@ def _collect(dataset: Dataset, summarize: Callable[[pa.Table], pa.Table]) -> pa.
     return pa.concat_tables(
         _map(dataset, summarize).iter_batches(batch_format="pyarrow", batch_size=None)
     )
-
-
-def _configure() -> None:
-    context = DataContext.get_current()
-    context.enable_progress_bars = False
-    context.shuffle_strategy = ShuffleStrategy.SORT_SHUFFLE_PULL_BASED
-    logging.getLogger("ray.data").setLevel(logging.CRITICAL)

@@ -47,7 +47,9 @@ def load_settings(recipe: str, overrides: Mapping[str, Any]) -> Settings:
     try:
         return Settings.model_validate(nested)
     except ValidationError as error:
-        raise InputError(first_problem(error)) from None
+        lacks_recipe = not nested.keys() >= {"pretrain", "finetune"}
+        hint = "; begin the file with `extends: lpd` to inherit the rest" if lacks_recipe else ""
+        raise InputError(first_problem(error) + hint) from None
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

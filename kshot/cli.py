@@ -1,7 +1,6 @@
 """The command line. Commands import what they need, so that help and typos answer at once."""
 
 import json
-import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -124,9 +123,6 @@ def _run(recipe: str, overrides: dict[str, Any], stage: str | None) -> None:
 
 
 def main() -> None:
-    # Through the environment, these reach the workers too.
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     try:
         app()
     except InputError as error:

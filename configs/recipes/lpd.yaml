@@ -28,4 +28,4 @@ finetune:
   lr: 2.0e-5
   warmup: 0.03
   weight_decay: 0.01
-  clip: null
+  clip: 1.0 # ours: the paper states none for fine-tuning, and short runs gain from it

@@ -14,6 +14,7 @@ class _Document(BaseModel):
 
 
 def read_documents(file: Location) -> Iterator[str]:
+    number = 0
     for number, line in read_lines(file):
         try:
             yield _Document.model_validate_json(line).text
@@ -21,3 +22,5 @@ def read_documents(file: Location) -> Iterator[str]:
             raise InputError(
                 f'{file}:{number}: expected {{"text": "..."}} on each line ({first_problem(error)})'
             ) from None
+    if not number:
+        raise InputError(f"{file} holds no documents")

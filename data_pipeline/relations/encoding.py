@@ -47,6 +47,7 @@ class RelationEncoding:
 
     def __init__(self, tokenizer: TokenizersBackend, max_length: int) -> None:
         """Adds the markers to `tokenizer` unless it has them."""
+        known_before = len(tokenizer)
         tokenizer.add_tokens(list(MARKERS.values()), special_tokens=True)
         backend = tokenizer.backend_tokenizer
         self.name: str = tokenizer.name_or_path
@@ -60,6 +61,11 @@ class RelationEncoding:
         self._sep: int = tokenizer.sep_token_id
         *self._markers, self._blank = map(tokenizer.get_added_vocab().__getitem__, MARKERS.values())
         self._serialized: str = backend.to_str()
+        # Starting from brackets, which the model knows, learns much faster than from noise.
+        brackets = [self._tokenizer.encode(f" {bracket}").ids[-1] for bracket in "[]()"]
+        starts = zip([*self._markers, self._blank], [*brackets, self.mask_id], strict=True)
+        self.new_tokens = {marker: like for marker, like in starts if marker >= known_before}
+        """The markers that the model lacks, each with the token to copy its embedding from."""
 
     @cached_property
     def checksum(self) -> str:

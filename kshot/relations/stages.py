@@ -144,7 +144,6 @@ class Score(RelationStage, ModelStage):
             source,
             labelled.descriptions,
             max_length=settings.finetune.max_length,
-            seed=settings.seed,
         )
         return model.evaluate(
             labelled.test,

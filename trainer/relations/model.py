@@ -20,7 +20,7 @@ from kshot.data_pipeline.tokenization import Source, load_tokenizer
 from kshot.trainer.encoder import Encoder
 from kshot.trainer.engine import Tensors
 from kshot.trainer.hardware import compute_dtype, current_device
-from kshot.trainer.pretrained import check_model, load_model
+from kshot.trainer.pretrained import check_model, load_model, save_model
 from kshot.trainer.progress import OnProgress
 from kshot.trainer.relations.losses import prototype_logits
 from kshot.trainer.relations.scoring import Vectors, score_episodes
@@ -76,13 +76,12 @@ class RelationModel:
         check_model(source, card.max_length)
         tokenizer = load_tokenizer(source)
         encoding = RelationEncoding(tokenizer, card.max_length)
-        network = load_model(source, encoding.vocabulary_size, head=head, seed=seed)
+        network = load_model(source, encoding.new_tokens, head=head, seed=seed)
         return cls(network, tokenizer, encoding, card)
 
     def save(self, folder: Location, weights: Tensors) -> None:
-        """`weights` come from the engine: under ZeRO-3 the network itself holds only slices."""
         with folder.uploading() as local:
-            self.network.save_pretrained(local, state_dict=weights)
+            save_model(self.network, weights, local)
             self.tokenizer.save_pretrained(local)
         (folder / CARD).write_json(self.card.model_dump())
 

@@ -1,0 +1,72 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from transformers import AutoModelForMaskedLM
+
+from kshot.data_pipeline.batches import NO_TARGET, Encoded, Packed
+from kshot.trainer.dropout import dropout
+from kshot.trainer.encoder import Encoder
+from tests import plain
+
+
+def random_batch(lengths):
+    rng = np.random.default_rng(0)
+    sequences = [
+        Encoded(rng.integers(5, 500, n).tolist(), rng.integers(n, size=2)) for n in lengths
+    ]
+    packed = Packed.of(sequences)
+    return replace(packed, targets=np.where(packed.ids % 4 == 0, packed.ids + 1, NO_TARGET))
+
+
+def outputs_and_gradients(features, model):
+    vectors, token_loss = features
+    weights = torch.linspace(-1, 2, vectors.numel()).view_as(vectors)
+    ((vectors * weights).sum() + token_loss).backward()
+    return vectors, token_loss, {name: value.grad for name, value in model.named_parameters()}
+
+
+@pytest.mark.parametrize("lengths", [[9], [7, 7, 7], [1, 128, 40, 2, 37, 100, 31, 5, 39]])
+@pytest.mark.parametrize("training", [False, True])
+def test_packed_output_and_gradients_equal_the_stock_padded_models(any_model, lengths, training):
+    # A rate too small to drop anything still takes the attention code that training takes.
+    rates = {"hidden_dropout_prob": 1e-12, "attention_probs_dropout_prob": 1e-12}
+    ours, stock = (AutoModelForMaskedLM.from_pretrained(any_model, **rates) for _ in range(2))
+    packed = random_batch(lengths)
+    torch.testing.assert_close(
+        outputs_and_gradients(Encoder(ours).train(training)(packed), ours),
+        outputs_and_gradients(plain.padded_features(stock, packed), stock),
+        rtol=1e-4,
+        atol=1e-4,
+    )
+
+
+def test_layers_see_no_padding_and_the_head_only_its_rows(bert):
+    model, packed, rows = AutoModelForMaskedLM.from_pretrained(bert), random_batch([5, 60, 33]), []
+    for module in *(layer.intermediate for layer in model.bert.encoder.layer), model.cls:
+        module.register_forward_pre_hook(lambda _, inputs: rows.append(len(inputs[0])))
+    Encoder(model)(packed)
+    masked = (packed.targets != NO_TARGET).sum()
+    assert rows == [98, 6 + masked, masked]
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_sixteen_bits_stay_close_to_fp32(bert, dtype):
+    model, packed = AutoModelForMaskedLM.from_pretrained(bert), random_batch([5, 60, 33])
+    exact, rounded = (
+        Encoder(model, each).eval()(packed).vectors for each in (torch.float32, dtype)
+    )
+    assert not torch.equal(exact, rounded)
+    torch.testing.assert_close(rounded, exact, rtol=0, atol=0.1)
+
+
+def test_dropout_keeps_the_mean_and_follows_torchs_seed():
+    ones = torch.ones(1001, 999)
+    torch.manual_seed(0)
+    first, second = dropout(ones, 0.1), dropout(ones, 0.1)
+    assert (first == 0).float().mean() == pytest.approx(0.1, abs=0.002)
+    assert first.mean() == pytest.approx(1, abs=0.002)
+    assert ((first == 0) & (second == 0)).float().mean() == pytest.approx(0.01, abs=0.001)
+    torch.manual_seed(0)
+    assert torch.equal(dropout(ones, 0.1), first)
