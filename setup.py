@@ -24,10 +24,11 @@ setup(
     python_requires=">=3.11",
     packages=[*FOLDERS, *SUBPACKAGES],
     package_dir=FOLDERS,
-    package_data={"": ["py.typed", "*.yaml", "*.json", "*.jsonl", "*.tsv", "*.md"]},
+    package_data={"": ["py.typed", "*.yaml", "*.json", "*.jsonl", "*.tsv", "*.md", "*.html"]},
     entry_points={"console_scripts": ["kshot = kshot.cli:main"]},
     install_requires=[
         "deepspeed>=0.20.4,<0.21",  # checkpoints reach into its partitioned optimizer state
+        "jinja2>=3.1",
         "numpy>=2.1",
         "pyarrow>=21",
         "pydantic>=2.11,<3",
@@ -35,6 +36,8 @@ setup(
         "ray[data,train]>=2.61,<3",
         "rich>=14",
         "safetensors>=0.6",
+        "scikit-learn>=1.6",
+        "scipy>=1.13",
         "sentencex>=1.0.30,<2",
         "tensorboard>=2.19",
         "tokenizers>=0.22",

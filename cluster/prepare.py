@@ -14,7 +14,7 @@ from ray.data.context import ShuffleStrategy
 
 from kshot.cluster.failures import unwrapping_input_errors
 from kshot.configs.errors import InputError
-from kshot.configs.schema import Corpus
+from kshot.configs.relations import Corpus
 from kshot.data_pipeline.corpus import selection
 from kshot.data_pipeline.corpus.alignment import Aligner
 from kshot.data_pipeline.corpus.shards import (

@@ -1,6 +1,7 @@
 """From a recipe and its overrides to validated settings."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,26 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from kshot.configs.errors import InputError, first_problem
-from kshot.configs.schema import Settings
+from kshot.configs.relations import RelationSettings
+from kshot.configs.texts import ClassifySettings, PromptSettings
 
 RECIPES = Path(__file__).parent / "recipes"
+
+MethodSettings = RelationSettings | PromptSettings | ClassifySettings
+_METHODS: dict[str, type[MethodSettings]] = {
+    "lpd": RelationSettings,
+    "lmbff": PromptSettings,
+    "classify": ClassifySettings,
+}
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves all but `null` as text for the schema to type: `No` is a word, and `007` a folder."""
+
+    yaml_implicit_resolvers = {}
+
+
+_TextLoader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile("^(null|~|)$"), None)
 
 
 def builtin_recipes() -> dict[str, Path]:
@@ -20,21 +38,25 @@ def builtin_recipes() -> dict[str, Path]:
 
 
 def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
-    """Reads `key=value` arguments. Values stay text for the schema to type: `007` is a folder."""
+    """Reads `key=value` arguments. Lists and `null` are YAML; any other value is text as typed."""
     overrides: dict[str, Any] = {}
     for argument in arguments:
         key, equals, value = argument.partition("=")
         if not equals:
             raise InputError(f"expected key=value, got '{argument}'")
-        is_yaml = value == "null" or value.startswith("[")
+        is_yaml = value == "null" or (value.startswith("[") and value.endswith("]"))
         overrides[key] = _parse_yaml(value, argument) if is_yaml else value
     return overrides
 
 
-def load_settings(recipe: str, overrides: Mapping[str, Any]) -> Settings:
+def load_settings(recipe: str, overrides: Mapping[str, Any]) -> MethodSettings:
     """`recipe` is a built-in name or a YAML file. Keys may be dotted or nested."""
     values = _read_recipe(recipe, Path(), ()) | dict(flatten(overrides))
-    known = list(_keys(Settings))
+    if (schema := _METHODS.get(str(values.get("method")))) is None:
+        raise InputError(
+            f"{recipe}: begin the file with a recipe to build on, such as `extends: lpd`"
+        )
+    known = list(_keys(schema))
     nested: dict[str, Any] = {}
     for key, value in values.items():
         if key not in known:
@@ -45,18 +67,16 @@ def load_settings(recipe: str, overrides: Mapping[str, Any]) -> Settings:
             target = target.setdefault(section, {})
         target[name] = str(value) if isinstance(value, Path) else value
     try:
-        return Settings.model_validate(nested)
+        return schema.model_validate(nested)
     except ValidationError as error:
-        lacks_recipe = not nested.keys() >= {"pretrain", "finetune"}
-        hint = "; begin the file with `extends: lpd` to inherit the rest" if lacks_recipe else ""
-        raise InputError(first_problem(error) + hint) from None
+        raise InputError(first_problem(error)) from None
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The leaves of nested mappings, under dotted keys."""
+    """Sections' keys, dotted. A mapping inside a section is a value."""
     for key, value in values.items():
-        if isinstance(value, Mapping):
-            yield from flatten(value, f"{prefix}{key}.")
+        if isinstance(value, Mapping) and not prefix and "." not in str(key):
+            yield from flatten(value, f"{key}.")
         else:
             yield f"{prefix}{key}", value
 
@@ -78,7 +98,7 @@ def _read_recipe(name: str, folder: Path, children: tuple[Path, ...]) -> dict[st
 
 def _parse_yaml(text: str | bytes, source: str) -> Any:
     try:
-        return yaml.safe_load(text)
+        return yaml.load(text, _TextLoader)
     except yaml.YAMLError as error:
         raise InputError(f"{source}: not valid YAML: {error}") from None
 

@@ -16,6 +16,8 @@ class Encoded(NamedTuple):
     ids: list[int]
     readout: tuple[int, ...]
     shortened: bool = False
+    first_segment: int | None = None
+    """How many tokens come before BERT's second segment, if there is one."""
 
 
 @dataclass(frozen=True)
@@ -28,18 +30,23 @@ class Packed:
     """[sequences, positions], counted from each sequence's own start."""
     shortened: np.ndarray
     """[sequences], true where context was cut to fit."""
-    targets: np.ndarray
-    """[tokens], the id to predict there, or `NO_TARGET`."""
+    segments: np.ndarray
+    """[tokens], 0 or 1."""
+    targets: np.ndarray | None = None
+    """[tokens], the id to predict there or `NO_TARGET`, in masked language modelling."""
 
     @classmethod
     def of(cls, sequences: Sequence[Encoded]) -> Self:
         ids = np.fromiter(chain.from_iterable(sequence.ids for sequence in sequences), np.int64)
+        lengths = np.array([len(sequence.ids) for sequence in sequences])
+        firsts = [sequence.first_segment or len(sequence.ids) for sequence in sequences]
+        second_starts = np.cumsum(lengths) - lengths + firsts
         return cls(
             ids=ids,
-            lengths=np.array([len(sequence.ids) for sequence in sequences]),
+            lengths=lengths,
             readout=np.array([sequence.readout for sequence in sequences]),
             shortened=np.array([sequence.shortened for sequence in sequences]),
-            targets=np.full_like(ids, NO_TARGET),
+            segments=(np.arange(len(ids)) >= np.repeat(second_starts, lengths)).astype(np.int64),
         )
 
     def __len__(self) -> int:
@@ -54,6 +61,11 @@ class Packed:
         """Each token's place in its own sequence."""
         return np.asarray(np.arange(len(self.ids)) - np.repeat(self.starts, self.lengths))
 
+    @property
+    def predicted(self) -> np.ndarray:
+        """The places of the tokens that have a target."""
+        return np.flatnonzero([] if self.targets is None else self.targets != NO_TARGET)
+
     def split(self, count: int) -> list[Self]:
         """`count` runs of whole sequences with about the same number of tokens, none empty."""
         offsets = np.append(self.starts, len(self.ids))
@@ -63,7 +75,10 @@ class Packed:
             last = min(max(even_cut, first + 1), len(self) - (count - index))
             rows, tokens = slice(first, last), slice(offsets[first], offsets[last])
             by_sequence = self.lengths[rows], self.readout[rows], self.shortened[rows]
-            chunks.append(type(self)(self.ids[tokens], *by_sequence, self.targets[tokens]))
+            targets = None if self.targets is None else self.targets[tokens]
+            chunks.append(
+                type(self)(self.ids[tokens], *by_sequence, self.segments[tokens], targets)
+            )
             first = last
         return chunks
 

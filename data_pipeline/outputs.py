@@ -64,9 +64,9 @@ class Output:
             draft.filesystem.move(draft.path, self.folder.path)
             return
         # Buckets cannot rename a folder, so the seal moves last.
-        self.folder.make_folder()
-        for file in sorted(draft.children(), key=lambda file: file.name == SEAL):
-            draft.filesystem.move(file.path, (self.folder / file.name).path)
+        for name in sorted(draft.files_below(), key=lambda name: name == SEAL):
+            (self.folder / name).parent.make_folder()
+            draft.filesystem.move((draft / name).path, (self.folder / name).path)
         draft.remove_folder()
 
     @property

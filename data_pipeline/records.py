@@ -25,9 +25,25 @@ class Example(NamedTuple):
     tail: Span
     relation: str | None = None
 
+    def marked(self) -> str:
+        """For a person to read: the head in [brackets] and the tail in {braces}."""
+        text = self.text
+        for place, mark in sorted(zip((*self.head, *self.tail), "[]{}", strict=True), reverse=True):
+            text = text[:place] + mark + text[place:]
+        return text
+
 
 class Question(NamedTuple):
     """One episode without its answer: which list of supports does the query belong with?"""
 
     supports: list[list[Example]]
     query: Example
+
+
+class Text(NamedTuple):
+    """One text or a pair of texts, with its class or its score as written."""
+
+    parts: tuple[str, ...]
+    label: str | None = None
+    origin: str = ""
+    """The file and line, for error messages."""

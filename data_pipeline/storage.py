@@ -50,6 +50,10 @@ class Location:
     def is_local(self) -> bool:
         return isinstance(self.filesystem, fs.LocalFileSystem)
 
+    @property
+    def parent(self) -> Self:
+        return type(self)(self.filesystem, str(PurePosixPath(self.path).parent))
+
     def with_suffix(self, suffix: str) -> Self:
         return type(self)(self.filesystem, self.path + suffix)
 
@@ -62,6 +66,11 @@ class Location:
     def children(self) -> list[Self]:
         entries = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
         return [self / name for name in sorted(entry.base_name for entry in entries)]
+
+    def files_below(self) -> list[str]:
+        """Paths from this folder, subfolders included."""
+        entries = self.filesystem.get_file_info(fs.FileSelector(self.path, recursive=True))
+        return sorted(entry.path[len(self.path) + 1 :] for entry in entries if entry.is_file)
 
     def make_folder(self) -> None:
         self.filesystem.create_dir(self.path)
@@ -119,7 +128,7 @@ class Location:
             yield Path(self.path)
             return
         with tempfile.TemporaryDirectory() as folder:
-            _copy_folder(self, Location.of(folder))
+            self.copy_to(Location.of(folder))
             yield Path(folder)
 
     @contextmanager
@@ -133,13 +142,13 @@ class Location:
             try:
                 yield Path(folder)
             finally:
-                _copy_folder(Location.of(folder), self)
+                Location.of(folder).copy_to(self)
 
-
-def _copy_folder(source: Location, target: Location) -> None:
-    fs.copy_files(
-        source.path,
-        target.path,
-        source_filesystem=source.filesystem,
-        destination_filesystem=target.filesystem,
-    )
+    def copy_to(self, target: "Location") -> None:
+        target.make_folder()
+        fs.copy_files(
+            self.path,
+            target.path,
+            source_filesystem=self.filesystem,
+            destination_filesystem=target.filesystem,
+        )

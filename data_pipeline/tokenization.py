@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 
 from kshot.configs.errors import InputError
 from kshot.data_pipeline.storage import Location, without_credentials
@@ -40,7 +40,7 @@ def opened(source: Source) -> Iterator[str]:
         raise InputError(without_credentials(f"cannot load {source}: {error}")) from None
 
 
-def load_tokenizer(source: Source) -> TokenizersBackend:
+def load_tokenizer(source: Source, *, masked: bool = True) -> TokenizersBackend:
     from transformers import AutoTokenizer, TokenizersBackend
 
     with opened(source) as name:
@@ -49,16 +49,35 @@ def load_tokenizer(source: Source) -> TokenizersBackend:
         has_words = len(tokenizer) > len(tokenizer.all_special_ids)
         if not isinstance(tokenizer, TokenizersBackend) or not has_words:
             raise ValueError("it has no tokenizer")
-        if None in (tokenizer.cls_token, tokenizer.sep_token, tokenizer.mask_token):
+        if masked and None in (tokenizer.cls_token, tokenizer.sep_token, tokenizer.mask_token):
             raise ValueError("it is not a masked language model")
     return tokenizer
 
 
-def text_only(serialized: str) -> Tokenizer:
+class TextOnly:
     """A tokenizer that never pads or truncates, and reads `[MASK]` as six characters."""
-    tokenizer = Tokenizer.from_str(serialized)
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    tokenizer.post_processor = None
-    tokenizer.encode_special_tokens = True
-    return tokenizer
+
+    def __init__(self, serialized: str) -> None:
+        self.serialized = serialized
+        self._tokenizer = Tokenizer.from_str(serialized)
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        self._tokenizer.post_processor = None
+        self._tokenizer.encode_special_tokens = True
+
+    @classmethod
+    def of(cls, tokenizer: TokenizersBackend) -> Self:
+        return cls(tokenizer.backend_tokenizer.to_str())
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str]]:
+        # A pickled `Tokenizer` forgets that special tokens are to be read as text.
+        return type(self), (self.serialized,)
+
+    def __call__(self, text: str) -> list[int]:
+        return self._tokenizer.encode(text).ids
+
+    def ids(self, texts: list[str]) -> list[list[int]]:
+        return [tokens.ids for tokens in self._tokenizer.encode_batch_fast(texts)]
+
+    def with_offsets(self, texts: list[str]) -> list[Encoding]:
+        return self._tokenizer.encode_batch(texts)

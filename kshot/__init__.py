@@ -5,13 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kshot.configs.errors import InputError
+    from kshot.evaluation import evaluate
     from kshot.pipeline import run
-    from kshot.relations.evaluation import evaluate
+    from kshot.texts.classifier import Classifier
 
-__all__ = ["InputError", "evaluate", "run"]
+__all__ = ["Classifier", "InputError", "evaluate", "run"]
 
 # Imported on first use, so that `import kshot` costs nothing.
-_HOMES = {"InputError": "configs.errors", "evaluate": "relations.evaluation", "run": "pipeline"}
+_HOMES = {
+    "InputError": "configs.errors",
+    "evaluate": "evaluation",
+    "Classifier": "texts.classifier",
+    "run": "pipeline",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,7 +15,7 @@ from kshot.configs.schema import Precision
 SAMPLE = Path(__file__).parent / "sample"
 
 app = typer.Typer(
-    help="Train relation extractors from a handful of examples.",
+    help="Train relation extractors and text classifiers from a handful of examples.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -25,6 +25,7 @@ app = typer.Typer(
 Recipe = Annotated[str, typer.Argument(help="A YAML file, or a built-in name such as lpd.")]
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...")]
 Model = Annotated[str, typer.Argument(help="A model folder, or a name on the Hugging Face hub.")]
+NewFile = Annotated[str | None, typer.Option(help="A new file; by default, standard output.")]
 Descriptions = Annotated[str | None, typer.Option(help="Adds to the model's own descriptions.")]
 
 
@@ -71,8 +72,8 @@ def evaluate(
     precision: Precision = "auto",
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Score a model on N-way K-shot episodes."""
-    from kshot.relations import evaluation
+    """Score a classifier on labelled texts, or a relation model on N-way K-shot episodes."""
+    from kshot import evaluation
 
     scores = evaluation.evaluate(
         model,
@@ -89,37 +90,86 @@ def evaluate(
 
 
 @app.command()
+def predict(
+    model: Model,
+    texts: Annotated[str, typer.Argument(help="CSV, TSV, JSON Lines, or .txt with a text a line.")],
+    output: NewFile = None,
+    column: Annotated[list[str] | None, typer.Option(help="The text's; twice for pairs.")] = None,
+    precision: Precision = "auto",
+) -> None:
+    """Classify texts, into JSON Lines."""
+    from kshot.texts.prediction import predict_file
+
+    _emit(output, lambda: predict_file(model, texts, column or [], precision))
+
+
+@app.command()
 def leaderboard(
     model: Model,
     episodes: Annotated[str, typer.Argument(help="FewRel's leaderboard input.")],
-    output: Annotated[str | None, typer.Option(help="A new file; else standard output.")] = None,
+    output: NewFile = None,
     descriptions: Descriptions = None,
     precision: Precision = "auto",
 ) -> None:
     """Turn FewRel's leaderboard input into its submission file."""
-    from kshot.data_pipeline.storage import Location
     from kshot.relations.evaluation import answer_leaderboard
 
-    target = Location.of(output) if output else None
-    if target and target.exists():
-        raise InputError(f"{target} exists; remove it, or choose another --output")
-    submission = json.dumps(answer_leaderboard(model, episodes, descriptions, precision))
-    if target:
-        target.write(submission.encode())
-    else:
-        print(submission)
+    _emit(output, lambda: [answer_leaderboard(model, episodes, descriptions, precision)])
+
+
+@app.command()
+def split(
+    recipe: Recipe,
+    data: Annotated[str, typer.Argument(help="A whole training set, as CSV or TSV.")],
+    output: Annotated[str, typer.Argument(help="Gets a folder SHOTS-SEED for each seed.")],
+    shots: Annotated[int, typer.Option(min=1)] = 16,
+    dev_shots: Annotated[int | None, typer.Option(min=1, help="By default, as --shots.")] = None,
+    seed: Annotated[
+        list[int] | None, typer.Option(min=0, help="By default, LM-BFF's five.")
+    ] = None,
+) -> None:
+    """Draw K-shot training and dev sets, as LM-BFF did."""
+    from kshot.texts.splitting import SEEDS, write_splits
+
+    write_splits(recipe, data, output, shots, dev_shots or shots, seed or SEEDS)
+
+
+@app.command()
+def inspect(
+    path: Annotated[str, typer.Argument(help="A run, a model or shards.")],
+    data: Annotated[str | None, typer.Option(help="Show the first examples of this file.")] = None,
+    text: Annotated[list[str] | None, typer.Option(help="Show this; twice for a pair.")] = None,
+) -> None:
+    """Show what a folder holds, and the exact tokens that its model sees."""
+    from kshot.inspection import inspect_path
+
+    for line in inspect_path(path, data, text):
+        print(line)
 
 
 def _run(recipe: str, overrides: dict[str, Any], stage: str | None) -> None:
     settings = load_settings(recipe, overrides)
 
+    from kshot.evaluation import describe_run
     from kshot.pipeline import run_stages
-    from kshot.relations.evaluation import describe
 
-    metrics = run_stages(settings, stage)
-    for key, title in {"baseline": "Before training", "test": "After training"}.items():
-        if key in metrics:
-            print(f"{title}\n{describe(metrics[key])}")
+    for line in describe_run(run_stages(settings, stage)):
+        print(line)
+
+
+def _emit(output: str | None, compute: Callable[[], Iterable[object]]) -> None:
+    """Writes JSON Lines to standard output, or to a file that appears only once it is whole."""
+    from kshot.data_pipeline.storage import Location
+
+    target = Location.of(output) if output else None
+    if target and target.exists():
+        raise InputError(f"{target} exists; remove it, or choose another --output")
+    lines = (json.dumps(value, ensure_ascii=False) + "\n" for value in compute())
+    if target:
+        target.parent.make_folder()
+        target.write("".join(lines).encode())
+    else:
+        sys.stdout.writelines(lines)
 
 
 def main() -> None:

@@ -8,14 +8,16 @@ from typing import Any
 import yaml
 
 from kshot.configs.errors import InputError
-from kshot.configs.loading import load_settings
+from kshot.configs.loading import MethodSettings, load_settings
+from kshot.configs.relations import RelationSettings
 from kshot.configs.schema import Settings
 from kshot.console import note, showing_progress
 from kshot.data_pipeline.storage import Location, without_credentials
 from kshot.execution import Executor
-from kshot.relations.plan import plan_stages
-from kshot.stage import METRICS, Stage
+from kshot.report.page import REPORT, render_report
+from kshot.stage import METRICS, AnyStage
 
+CONFIG = "config.yaml"
 _CONFIG_HEADER = b"# The settings of the last kshot command on this folder.\n"
 
 
@@ -26,12 +28,12 @@ def run(
     return run_stages(load_settings(str(recipe), {**(overrides or {}), **keys}), None)
 
 
-def run_stages(settings: Settings, goal: str | None) -> dict[str, Any]:
+def run_stages(settings: MethodSettings, goal: str | None) -> dict[str, Any]:
     """Runs what the recipe has inputs for, up to `goal`. Under torchrun, every rank calls this."""
     output = Location.of(settings.output)
     with ExitStack() as stack:
         executor = Executor(settings, stack)
-        stages = plan_stages(settings, goal, executor)
+        stages = _plan(settings, goal, executor)
         pending = [stage for stage in stages if not stage.output.is_done()]
         if not settings.overwrite:
             _refuse_to_destroy(pending, output)
@@ -47,28 +49,50 @@ def run_stages(settings: Settings, goal: str | None) -> dict[str, Any]:
                 stage.run(show)
         if not executor.is_leader:
             return {}
-    metrics: dict[str, Any] = {}
-    for stage in stages:
-        metrics |= stage.metrics()
+    if not (output / "checkpoints").children():
+        (output / "checkpoints").remove_folder()
+    metrics = {key: value for stage in stages for key, value in stage.metrics().items()}
+    details = {key: value for stage in stages for key, value in stage.report().items()}
     (output / METRICS).write_json(metrics)
+    (output / REPORT).write(render_report(settings, _as_yaml(settings), metrics, details).encode())
+    note(f"report: {output / REPORT}")
     return metrics
 
 
-def _refuse_to_destroy(stages: list[Stage], output: Location) -> None:
+def _plan(settings: MethodSettings, goal: str | None, executor: Executor) -> list[AnyStage]:
+    if isinstance(settings, RelationSettings):
+        from kshot.relations.plan import plan_stages
+
+        return plan_stages(settings, goal, executor)
+
+    from kshot.texts.plan import plan_text_stages
+
+    if goal not in (None, "finetune"):
+        raise InputError(f"{settings.method} has no {goal} stage; use `kshot run`")
+    return plan_text_stages(settings, executor)
+
+
+def _refuse_to_destroy(stages: list[AnyStage], output: Location) -> None:
     conflicts = [conflict for stage in stages if (conflict := stage.conflict())]
-    config, metrics = output / "config.yaml", output / METRICS
+    config = output / CONFIG
     if not (config.exists() and config.read().startswith(_CONFIG_HEADER)):
         conflicts += [
-            f"{file} was not made by kshot" for file in (config, metrics) if file.exists()
+            f"{file} was not made by kshot"
+            for file in (config, output / METRICS, output / REPORT)
+            if file.exists()
         ]
     if conflicts:
         raise InputError(f"{conflicts[0]}; choose another output, or add overwrite=true")
 
 
+def _as_yaml(settings: Settings) -> str:
+    values = settings.model_dump(mode="json", exclude={"overwrite"})
+    return without_credentials(yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
+
+
 def _write_config(settings: Settings, output: Location) -> None:
-    text = yaml.safe_dump(settings.model_dump(exclude={"overwrite"}), sort_keys=False)
     try:
         output.make_folder()
-        (output / "config.yaml").write(_CONFIG_HEADER + without_credentials(text).encode())
+        (output / CONFIG).write(_CONFIG_HEADER + _as_yaml(settings).encode())
     except OSError as error:
         raise InputError(f"cannot write to {output}: {error}") from None

@@ -5,27 +5,41 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from kshot.configs.loading import flatten
-from kshot.configs.schema import Settings
+from kshot.configs.schema import Settings, TrainingSettings
 from kshot.data_pipeline.outputs import Fingerprint, Output, digest, stored_fingerprint
 from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import Source, resolve_model
 from kshot.execution import Executor
-from kshot.trainer.checkpoints import Checkpoints
+from kshot.trainer.diagnosis import Evaluation
 from kshot.trainer.progress import OnProgress
 
+if TYPE_CHECKING:
+    from kshot.trainer.checkpoints import Checkpoints
+
 METRICS = "metrics.json"
+DIAGNOSIS = "diagnosis.json"
+
+S = TypeVar("S", bound=Settings)
+T = TypeVar("T", bound=TrainingSettings)
+Data = TypeVar("Data")
 
 
-class Stage(ABC):
+class Stage(ABC, Generic[S, Data]):
+    """`data` is the run's small inputs, read and checked before any long work."""
+
     name: ClassVar[str]
     folder_name: ClassVar[str]
     doing: ClassVar[str]
+    makes_model: ClassVar[bool] = False
 
-    def __init__(self, settings: Settings, executor: Executor, previous: Stage | None) -> None:
+    def __init__(
+        self, settings: S, data: Data, executor: Executor, previous: AnyStage | None
+    ) -> None:
         self.settings = settings
+        self.data = data
         self.executor = executor
         self.previous = previous
         self.root = Location.of(settings.output)
@@ -38,13 +52,24 @@ class Stage(ABC):
     @abstractmethod
     def run(self, on_progress: OnProgress) -> None: ...
 
-    @abstractmethod
     def metrics(self) -> dict[str, Any]:
         """This stage's part of `metrics.json`, read from its folder."""
+        return dict((self.folder / METRICS).read_json())
+
+    def report(self) -> dict[str, Any]:
+        """What else the report shows of this stage. A later stage's keys replace an earlier's."""
+        return diagnosis_in(self.folder)
 
     @cached_property
     def output(self) -> Output:
         return Output(self.folder, self.fingerprint())
+
+    @cached_property
+    def source(self) -> Source:
+        """The model to start from: the one that the stage before made, or else `model`."""
+        if self.previous and self.previous.makes_model:
+            return self.previous.folder
+        return resolve_model(self.settings.model)
 
     def adopt(self) -> bool:
         """Accepts what an earlier command left in the folder, if it left anything."""
@@ -64,49 +89,83 @@ class Stage(ABC):
         files = self._values(*keys).items()
         return {key: file and Location.of(file).checksum() for key, file in files}
 
-    def _upstream(self) -> Fingerprint:
-        if self.previous is None:
-            return {}
-        return {self.previous.folder_name: digest(self.previous.output.fingerprint)}
-
-
-class ModelStage(Stage):
-    """A stage that starts from the last model trained in this run, or else from `model`."""
-
-    @cached_property
-    def source(self) -> Source:
-        if isinstance(self.previous, TrainingStage):
-            return self.previous.folder
-        return resolve_model(self.settings.model)
+    def _models(self, *keys: str) -> Fingerprint:
+        """A folder is known by its contents, and a model on the hub by its name."""
+        sources = {key: name and resolve_model(name) for key, name in self._values(*keys).items()}
+        return {k: s.checksum() if isinstance(s, Location) else s for k, s in sources.items()}
 
     def _upstream(self) -> Fingerprint:
-        if isinstance(self.previous, TrainingStage):
-            return super()._upstream()
-        return super()._upstream() | self._starting_model()
-
-    def _starting_model(self) -> Fingerprint:
-        source = resolve_model(self.settings.model)
-        return {"model": source if isinstance(source, str) else source.checksum()}
+        """The stage before, and the model to start from."""
+        previous = self.previous
+        before = {previous.folder_name: digest(previous.output.fingerprint)} if previous else {}
+        return before if previous and previous.makes_model else before | self._models("model")
 
 
-class TrainingStage(ModelStage):
+AnyStage = Stage[Any, Any]
+
+
+class TrainingStage(Stage[T, Data]):
+    makes_model = True
+
     def conflict(self) -> str | None:
-        latest = self._checkpoints.latest()
+        latest = self._checkpoints(self.output).latest()
         return super().conflict() or (latest.conflict() if latest else None)
 
     def metrics(self) -> dict[str, Any]:
-        state = (self.folder / "training.json").read_json()
+        state = training_state(self.folder)
         last = state["history"][-1] if state["history"] else {"step": 0}
         best = {key: state[key] for key in ("best_step", "best_score") if state[key] is not None}
         return {self.name: last | best}
 
-    @property
-    def _checkpoints(self) -> Checkpoints:
-        return Checkpoints(self.root / "checkpoints" / self.name, self.output.fingerprint)
+    def report(self) -> dict[str, Any]:
+        return {f"{self.name}_history": training_state(self.folder)["history"]}
 
-    def _train(self, on_progress: OnProgress, work: Callable[..., None], *inputs: object) -> None:
-        """Calls `work(job, source, *inputs, on_progress)` on every worker."""
-        from kshot.trainer.loop import Job
+    def _checkpoints(self, output: Output) -> Checkpoints:
+        from kshot.trainer.checkpoints import Checkpoints
 
-        job = Job(self.settings, self.output, self._checkpoints, self.root / "tensorboard")
+        return Checkpoints(self.root / "checkpoints" / output.folder.name, output.fingerprint)
+
+    def _train(
+        self,
+        on_progress: OnProgress,
+        work: Callable[..., None],
+        *inputs: object,
+        trial: Output | None = None,
+    ) -> None:
+        """Calls `work(job, source, *inputs, on_progress)` on every worker.
+
+        It fills this stage's folder, or else a `trial` on the way to it, which is not plotted.
+        """
+        from kshot.trainer.job import Job
+
+        output, tensorboard = (trial, None) if trial else (self.output, self.root / "tensorboard")
+        job = Job(self.settings, output, self._checkpoints(output), tensorboard)
         self.executor.train(partial(work, job, self.source, *inputs), on_progress)
+
+
+class ScoreStage(Stage[S, Data]):
+    name, folder_name, doing = "score", "scores", "testing"
+
+    @abstractmethod
+    def evaluate(self, on_progress: OnProgress) -> dict[str, Evaluation]:
+        """By their names in `metrics.json`. The first is the one that the report explains."""
+
+    def run(self, on_progress: OnProgress) -> None:
+        if self.executor.is_leader:
+            evaluations = self.evaluate(on_progress)
+            with self.output.writing() as draft:
+                save_evaluations(draft, evaluations)
+
+
+def save_evaluations(folder: Location, evaluations: dict[str, Evaluation]) -> None:
+    name, first = next(iter(evaluations.items()))
+    (folder / METRICS).write_json({name: each.scores for name, each in evaluations.items()})
+    (folder / DIAGNOSIS).write_json({"of": name} | first.diagnosis)
+
+
+def diagnosis_in(folder: Location) -> dict[str, Any]:
+    return {"diagnosis": (folder / DIAGNOSIS).read_json()} if (folder / DIAGNOSIS).exists() else {}
+
+
+def training_state(folder: Location) -> dict[str, Any]:
+    return dict((folder / "training.json").read_json())

@@ -7,7 +7,7 @@ import pytest
 from kshot.cluster.session import connected
 from kshot.data_pipeline.readers.fewrel import read_descriptions, read_examples
 from kshot.data_pipeline.storage import Location
-from tests.tiny import SAMPLE, make_model, make_shards
+from tests.tiny import SAMPLE, make_model, make_shards, make_t5, topic_texts
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -36,6 +36,16 @@ def any_model(request):
 @pytest.fixture(scope="session")
 def examples():
     return read_examples(Location.of(SAMPLE / "train.json"))
+
+
+@pytest.fixture(scope="session")
+def topics(examples):
+    return topic_texts(examples)
+
+
+@pytest.fixture(scope="session")
+def t5(tmp_path_factory):
+    return make_t5(tmp_path_factory.mktemp("t5"))
 
 
 @pytest.fixture(scope="session")

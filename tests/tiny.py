@@ -1,5 +1,6 @@
 """Real models, tokenizers and shards, small enough to build for each test run."""
 
+import csv
 import re
 from collections import Counter
 
@@ -17,6 +18,7 @@ from kshot.data_pipeline.corpus.shards import (
     TokenizerEntry,
 )
 from kshot.data_pipeline.corpus.tables import SPAN_COLUMNS, table_of
+from kshot.data_pipeline.records import Text
 from kshot.data_pipeline.relations.encoding import RelationEncoding
 from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import load_tokenizer
@@ -58,6 +60,7 @@ def make_model(folder, architecture, dropout=0.1):
         architecture,
         vocab_size=len(tokenizer),
         pad_token_id=tokenizer.pad_token_id,
+        type_vocab_size=2 if architecture == "bert" else 1,
         hidden_size=27,  # odd, so that two workers divide no tensor evenly
         num_attention_heads=3,
         num_hidden_layers=2,
@@ -120,3 +123,30 @@ def make_shards(folder, model, examples_by_shard):
     )
     (folder / MANIFEST).write_json(manifest.model_dump())
     return Shards.open(folder)
+
+
+TOPICS = {"founded_by": "company history", "born_in": "Birth place", "borders": "NA"}
+
+
+def topic_texts(examples):
+    """The sample's sentences as a classification task with string labels."""
+    return [Text((e.text,), TOPICS[e.relation]) for e in examples if e.relation in TOPICS]
+
+
+def save_texts(file, texts):
+    with file.open("w", newline="", encoding="utf-8") as stream:
+        header = ["text", "text2"][: len(texts[0].parts)]
+        csv.writer(stream).writerows([[*header, "label"], *([*t.parts, t.label] for t in texts)])
+    return file
+
+
+def make_t5(folder):
+    pieces = ["<pad>", "</s>", "<unk>", "▁", ".", "▁.....", *"abcde", "▁the", "▁in", "▁of", "▁is"]
+    vocabulary = [(piece, -1.0) for piece in (*pieces, *(f"<extra_id_{n}>" for n in range(4)))]
+    tokenizer = transformers.T5Tokenizer(vocab=vocabulary, extra_ids=4)
+    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 24, "num_layers": 2, "num_heads": 3}
+    config = transformers.T5Config(vocab_size=len(tokenizer), decoder_start_token_id=0, **sizes)
+    torch.manual_seed(0)
+    transformers.T5ForConditionalGeneration(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder

@@ -1,15 +1,18 @@
 """A stock BERT or RoBERTa, run on one row of real tokens."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedConfig, PreTrainedModel
 
-from kshot.data_pipeline.batches import NO_TARGET, Packed
+from kshot.configs.schema import Precision
+from kshot.data_pipeline.batches import Packed
 from kshot.trainer.attention import Groups, attend
 from kshot.trainer.dropout import use_fast_dropout
+from kshot.trainer.hardware import autocast, compute_dtype, current_device
 
 MLM_HEADS = {"bert": "cls", "roberta": "lm_head", "xlm-roberta": "lm_head"}
 """The architectures that share BERT's layers, and where each keeps its language-model head."""
@@ -17,9 +20,21 @@ MLM_HEADS = {"bert": "cls", "roberta": "lm_head", "xlm-roberta": "lm_head"}
 
 class Features(NamedTuple):
     vectors: Tensor
-    """[sequences, width]: the states at each sequence's readout positions, side by side."""
+    """[sequences, width]: what the head makes of each sequence's readout."""
     token_loss: Tensor
     """Cross-entropy, summed over the tokens that have a target."""
+
+
+Head = Callable[[PreTrainedModel, Tensor], Tensor]
+"""From the states at the readout, [sequences, positions, width], to one vector per sequence."""
+
+
+def side_by_side(model: PreTrainedModel, states: Tensor) -> Tensor:
+    return states.flatten(1)
+
+
+def language_head(model: PreTrainedModel) -> nn.Module:
+    return model.get_submodule(MLM_HEADS[model.config.model_type])
 
 
 def first_position(config: PreTrainedConfig) -> int:
@@ -30,12 +45,23 @@ def first_position(config: PreTrainedConfig) -> int:
 class Encoder(nn.Module):
     """Calls the model's own submodules, so its weights keep their names and ZeRO-3 its hooks."""
 
-    def __init__(self, model: PreTrainedModel, dtype: torch.dtype = torch.float32) -> None:
+    def __init__(
+        self, model: PreTrainedModel, dtype: torch.dtype = torch.float32, head: Head = side_by_side
+    ) -> None:
         """Weights stay in fp32; `dtype` is that of the matrix products."""
         super().__init__()
         use_fast_dropout(model)
         self.model = model
         self.compute_dtype = dtype
+        self._head = head
+
+    @classmethod
+    def on_device(
+        cls, model: PreTrainedModel, precision: Precision, head: Head = side_by_side
+    ) -> Self:
+        """Ready for inference, on this process's device."""
+        device = current_device()
+        return cls(model, compute_dtype(precision, device), head).to(device).eval()
 
     @property
     def device(self) -> torch.device:
@@ -50,29 +76,27 @@ class Encoder(nn.Module):
         return int(elements * self.compute_dtype.itemsize)
 
     def forward(self, packed: Packed) -> Features:
-        readout = (packed.starts[:, None] + packed.readout).ravel()
-        predicted = np.flatnonzero(packed.targets != NO_TARGET)
-        is_mixed = self.compute_dtype != torch.float32
-        with torch.autocast(self.device.type, self.compute_dtype, enabled=is_mixed):
+        readout, predicted = (packed.starts[:, None] + packed.readout).ravel(), packed.predicted
+        with autocast(self.device, self.compute_dtype):
             states = self._states(packed, np.concatenate([readout, predicted]))
-            vectors = states[: len(readout)].reshape(len(packed), -1).float()
-            head = getattr(self.model, MLM_HEADS[self.model.config.model_type], None)
-            if head is None:
+            read_states = states[: len(readout)].view(*packed.readout.shape, -1)
+            vectors = self._head(self.model, read_states).float()
+            if packed.targets is None:
                 return Features(vectors, vectors.new_zeros(()))
-            # The head runs even on no rows: ZeRO-3 hangs unless all ranks call the same modules.
-            logits = head(states[len(readout) :])
+            # This runs even on no rows: ZeRO-3 hangs unless all ranks call the same modules.
+            logits = language_head(self.model)(states[len(readout) :])
         targets = self._tensor(packed.targets[predicted])
-        return Features(
-            vectors, nn.functional.cross_entropy(logits.float(), targets, reduction="sum")
-        )
+        token_loss = nn.functional.cross_entropy(logits.float(), targets, reduction="sum")
+        return Features(vectors, token_loss)
 
     def _states(self, packed: Packed, rows: np.ndarray) -> Tensor:
         """The last layer's states at `rows`."""
         base: Any = self.model.base_model
         ids = self._tensor(packed.ids)[None]
         positions = self._tensor(packed.positions + first_position(base.config))[None]
+        segments = self._tensor(packed.segments.clip(max=base.config.type_vocab_size - 1))[None]
         states: Tensor = base.embeddings(
-            input_ids=ids, position_ids=positions, token_type_ids=torch.zeros_like(ids)
+            input_ids=ids, position_ids=positions, token_type_ids=segments
         )[0]
         groups = Groups.of(packed, self.device, self.compute_dtype)
         for layer in base.encoder.layer:

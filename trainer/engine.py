@@ -20,7 +20,11 @@ class Engine:
 
     def __init__(self, encoder: Encoder, settings: Optimization) -> None:
         self.encoder = encoder
-        self.parameters = dict(encoder.model.named_parameters())
+        self.parameters = {
+            name: tensor
+            for name, tensor in encoder.model.named_parameters()
+            if tensor.requires_grad
+        }
         matrices = [tensor for tensor in self.parameters.values() if tensor.ndim > 1]
         biases_and_norms = [tensor for tensor in self.parameters.values() if tensor.ndim == 1]
         groups: list[dict[str, Any]] = [

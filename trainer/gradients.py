@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kshot.data_pipeline.batches import NO_TARGET, Batch
+from kshot.data_pipeline.batches import Batch
 from kshot.data_pipeline.randomness import seeded
 from kshot.trainer.encoder import Features
 from kshot.trainer.engine import Engine
@@ -35,7 +35,7 @@ def accumulate_gradients(
     sequences, tokens, targets, shortened = world.exchange(
         len(packed),
         len(packed.ids),
-        int((packed.targets != NO_TARGET).sum()),
+        len(packed.predicted),
         int(packed.shortened.sum()),
     )
     # All workers take the same number of chunks, because ZeRO communicates in every pass.

@@ -31,6 +31,10 @@ def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     return fastest if precision == "auto" else _DTYPES[precision]
 
 
+def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)
+
+
 def activation_budget(device: torch.device) -> int:
     """Bytes for one forward pass. It ignores what is free now, so that a rerun splits alike."""
     if device.type == "cuda":

@@ -38,3 +38,12 @@ def embed(
         on_progress(Progress("encode", done, len(chunks)))
     by_length = world.gather(torch.cat(vectors)[: len(rows)], rows, len(order))
     return by_length[torch.tensor(order).argsort()]
+
+
+def embed_windows(
+    forward: Forward, windows: Sequence[Sequence[Encoded]], on_progress: OnProgress
+) -> Tensor:
+    """For each text the mean of its windows' vectors, on the CPU."""
+    vectors = embed(forward, [window for text in windows for window in text], World(), on_progress)
+    counts = torch.tensor([len(text) for text in windows])
+    return torch.segment_reduce(vectors.cpu(), "mean", lengths=counts)

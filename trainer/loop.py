@@ -1,19 +1,18 @@
 """The one training loop. Every worker runs it, under Ray Train, under torchrun or alone."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
+from typing import Any
 
 import torch
 from transformers import PreTrainedModel
 
-from kshot.configs.schema import Optimization, Settings
-from kshot.data_pipeline.outputs import Output
-from kshot.data_pipeline.storage import Location
+from kshot.configs.schema import Optimization, TrainingSettings
 from kshot.trainer.checkpoints import Checkpoints, Snapshot, TrainingState
 from kshot.trainer.encoder import Encoder
 from kshot.trainer.engine import MOMENTS, Engine, Tensors
 from kshot.trainer.gradients import accumulate_gradients
-from kshot.trainer.hardware import activation_budget, compute_dtype, current_device
+from kshot.trainer.hardware import activation_budget
+from kshot.trainer.job import Job
 from kshot.trainer.loss_scaling import LossScaler
 from kshot.trainer.monitor import monitoring
 from kshot.trainer.objective import Objective, Validation
@@ -23,18 +22,8 @@ from kshot.trainer.world import World, process_group
 LOG_EVERY = 10
 
 
-@dataclass(frozen=True)
-class Job:
-    """What a training stage is told, in a form that can be sent to its workers."""
-
-    settings: Settings
-    output: Output
-    checkpoints: Checkpoints
-    tensorboard: Location
-
-
 def train(
-    model: PreTrainedModel, objective: Objective, job: Job, on_progress: OnProgress
+    model: PreTrainedModel, objective: Objective, job: Job[Any], on_progress: OnProgress
 ) -> tuple[Tensors, TrainingState]:
     """Trains from the latest checkpoint. The leader gets the best weights on dev, or the last."""
     settings, world, validation = job.settings, World.current(), objective.validation
@@ -45,7 +34,7 @@ def train(
     with ExitStack() as stack:
         stack.enter_context(torch.random.fork_rng(devices=[]))
         monitor = stack.enter_context(monitoring(objective.name, tensorboard, state.step))
-        engine = _start_engine(model, objective.optimization, settings, snapshot, stack)
+        engine = _start_engine(model, objective, settings, snapshot, stack)
         del snapshot  # three copies of the model, which the engine now holds
         scaler = LossScaler(engine, world, state.loss_scale)
         chunk_tokens = settings.chunk_tokens or tokens_that_fit(engine.encoder)
@@ -101,23 +90,22 @@ def learning_rate(settings: Optimization, step: int, steps: int) -> float:
 
 def _start_engine(
     model: PreTrainedModel,
-    optimization: Optimization,
-    settings: Settings,
+    objective: Objective,
+    settings: TrainingSettings,
     snapshot: Snapshot,
     stack: ExitStack,
 ) -> Engine:
     # Weights go in first: ZeRO copies them into its partitions as it starts.
     model.load_state_dict(snapshot.weights, strict=False)
-    device = current_device()
-    encoder = Encoder(model, compute_dtype(settings.precision, device)).to(device).train()
+    encoder = Encoder.on_device(model, settings.precision, objective.head).train()
     if World.current().size == 1 and settings.zero is None and not settings.offload:
-        engine = Engine(encoder, optimization)
+        engine = Engine(encoder, objective.optimization)
     else:
         from kshot.trainer.zero import ZeroEngine
 
         stack.enter_context(process_group())
         stage = 1 if settings.zero is None else settings.zero
-        engine = ZeroEngine(encoder, optimization, stage, settings.offload)
+        engine = ZeroEngine(encoder, objective.optimization, stage, settings.offload)
     if snapshot.moments:
         updates = snapshot.state.step - snapshot.state.loss_scale.skipped_steps
         engine.restore_moments(snapshot.moments, updates)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from kshot.configs.schema import Optimization
 from kshot.data_pipeline.batches import Batch, Packed
-from kshot.trainer.encoder import Features
+from kshot.trainer.encoder import Features, Head, side_by_side
 
 Forward = Callable[[Packed], Features]
 Loss = Callable[[Tensor, Tensor], dict[str, Tensor]]
@@ -30,3 +30,4 @@ class Objective:
     """From the step, the worker's rank and the number of workers to that worker's rows."""
     loss: Loss
     validation: Validation | None = None
+    head: Head = side_by_side

@@ -1,16 +1,24 @@
 """Loading and saving a transformers model, without unpickling anything."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoModel, AutoModelForMaskedLM, PreTrainedModel
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForMaskedLM,
+    AutoModelForSequenceClassification,
+    PreTrainedModel,
+    TokenizersBackend,
+)
 from transformers.utils import logging
 
 from kshot.configs.errors import InputError
+from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import Source, opened
 from kshot.trainer.encoder import MLM_HEADS, first_position
 from kshot.trainer.engine import Tensors
@@ -21,6 +29,7 @@ _LOADING: dict[str, Any] = {
     "dtype": torch.float32,
     "output_loading_info": True,
 }
+_BODY = re.compile(r"(^|\.)(embeddings|encoder|layers)\.")
 
 
 def check_model(source: Source, max_length: int) -> None:
@@ -36,39 +45,58 @@ def check_model(source: Source, max_length: int) -> None:
 
 
 def load_model(
-    source: Source, new_tokens: Mapping[int, int], *, head: bool, seed: int
+    source: Source,
+    head: Literal["language", "trained language"] | int | None,
+    *,
+    seed: int = 0,
 ) -> PreTrainedModel:
-    """Each new token starts as a copy of a known one. The seed decides a head that is missing."""
-    model: PreTrainedModel
-    with torch.random.fork_rng(devices=[]), opened(source) as name, _quietly():
+    """The head fills masks, or has that many classes. The seed decides one that is missing."""
+    with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        try:
-            model, report = (
-                AutoModelForMaskedLM.from_pretrained(name, **_LOADING)
-                if head
-                else AutoModel.from_pretrained(name, add_pooling_layer=False, **_LOADING)
+        if head is None:
+            model, missing = load_weights(AutoModel, source, add_pooling_layer=False)
+        elif isinstance(head, int):
+            model, missing = load_weights(
+                AutoModelForSequenceClassification, source, num_labels=head
             )
-        except SafetensorError as error:
-            raise ValueError(f"its weights are damaged: {error}") from None
-        head_name = MLM_HEADS[model.config.model_type]
-        if missing := sorted(
-            key for key in report["missing_keys"] if not key.startswith(head_name)
-        ):
-            raise ValueError(f"it lacks {len(missing)} weights, such as {missing[0]}")
-        _add_tokens(model, new_tokens)
+        else:
+            model, missing = load_weights(AutoModelForMaskedLM, source)
+    if missing and head == "trained language":
+        raise InputError(f"{source} has no language-model head, so it cannot fill a prompt's mask")
     return model
 
 
-def save_model(model: PreTrainedModel, weights: Tensors, folder: Path) -> None:
-    """`weights` come from the engine: under ZeRO-3 the model itself holds only slices."""
-    with _quietly():
-        model.save_pretrained(folder, state_dict=weights)
+def load_weights(kind: Any, source: Source, **options: Any) -> tuple[PreTrainedModel, set[str]]:
+    """The model, and the weights of its head that the checkpoint lacks."""
+    with opened(source) as name, _quietly():
+        try:
+            model, report = kind.from_pretrained(name, **_LOADING | options)
+        except (SafetensorError, RuntimeError) as error:
+            raise ValueError(f"its weights are damaged, or of another shape: {error}") from None
+        missing = set(report["missing_keys"])
+        if body := sorted(key for key in missing if _BODY.search(key)):
+            raise ValueError(f"it lacks {len(body)} weights, such as {body[0]}")
+    return model, missing
+
+
+def save_model(
+    folder: Location,
+    model: PreTrainedModel,
+    tokenizer: TokenizersBackend,
+    weights: Tensors | None = None,
+) -> None:
+    """After training `weights` come from the engine: under ZeRO-3 the model holds only slices."""
+    with folder.uploading() as local, _quietly():
+        model.save_pretrained(local, state_dict=weights)
+        tokenizer.save_pretrained(local)
 
 
 @torch.no_grad()
-def _add_tokens(model: PreTrainedModel, new_tokens: Mapping[int, int]) -> None:
+def add_tokens(model: PreTrainedModel, new_tokens: Mapping[int, int]) -> None:
+    """Each new token starts as a copy of a known one."""
     size = max([model.config.vocab_size, *(new + 1 for new in new_tokens)])
-    rows = model.resize_token_embeddings(size, mean_resizing=False).weight
+    with torch.random.fork_rng(devices=[]):
+        rows = model.resize_token_embeddings(size, mean_resizing=False).weight
     for new, known in new_tokens.items():
         rows[new] = rows[known]
 

@@ -18,4 +18,3 @@ finetune:
 
 evaluate:
   way: 5
-  baseline: true

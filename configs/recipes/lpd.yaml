@@ -1,4 +1,5 @@
 # Label prompt dropout (Zhang and Lu, EMNLP 2022), with the paper's settings for FewRel 1.0.
+method: lpd
 model: google-bert/bert-base-uncased
 
 pretrain:
@@ -28,4 +29,4 @@ finetune:
   lr: 2.0e-5
   warmup: 0.03
   weight_decay: 0.01
-  clip: 1.0 # ours: the paper states none for fine-tuning, and short runs gain from it
+  clip: 50.0 # ours: unclipped, the first steps' huge gradients slow Adam for the whole run

@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 import safetensors.numpy
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from kshot.configs.errors import InputError
 from kshot.data_pipeline.corpus.arrays import opens_run, rank_in_run
@@ -26,6 +26,7 @@ from kshot.data_pipeline.storage import Location
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+_TOKENS, _TEXTS = "tokens.safetensors", "examples.json"
 _GROUP_EXAMPLES = 8
 _BLOCK_GROUPS = 128
 
@@ -86,6 +87,14 @@ class Shards:
         return cls(folder, Manifest.model_validate(manifest))
 
     def read(self, shard: ShardEntry, block: BlockEntry) -> Block:
+        return Block(safetensors.numpy.load(self._member(shard, block, _TOKENS)))
+
+    def examples(self, shard: ShardEntry, block: BlockEntry) -> list[Example]:
+        return TypeAdapter(list[Example]).validate_python(
+            json.loads(self._member(shard, block, _TEXTS))
+        )
+
+    def _member(self, shard: ShardEntry, block: BlockEntry, suffix: str) -> bytes:
         from webdataset.tariterators import tar_file_iterator
 
         file = self.folder / shard.file
@@ -94,8 +103,7 @@ class Shards:
             raise InputError(f"{file} is missing or damaged; delete {self.folder} and run again")
         # Not webdataset's decoders, which would unpickle a member if its name asked them to.
         members = tar_file_iterator(io.BytesIO(content))
-        tokens = next(member for member in members if member["fname"].endswith(".safetensors"))
-        return Block(safetensors.numpy.load(tokens["data"]))
+        return next(bytes(member["data"]) for member in members if member["fname"].endswith(suffix))
 
 
 @dataclass(frozen=True)
@@ -151,8 +159,8 @@ class ShardWriter:
         tokens = {name: np.array(values, np.int32) for name, values in arrays.items()}
         texts = json.dumps([example._asdict() for example in examples], ensure_ascii=False)
         return {
-            "tokens.safetensors": safetensors.numpy.save(tokens),
-            "examples.json": texts.encode(),
+            _TOKENS: safetensors.numpy.save(tokens),
+            _TEXTS: texts.encode(),
         }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kshot.configs.errors import InputError
-from kshot.data_pipeline.readers.lines import read_lines
+from kshot.data_pipeline.readers.lines import read_lines, tab_cells
 from kshot.data_pipeline.records import Entity, Triple
 from kshot.data_pipeline.storage import Location
 
@@ -26,12 +26,4 @@ def read_triples(file: Location) -> Iterator[Triple]:
 
 def _rows(file: Location) -> Iterator[tuple[int, list[str]]]:
     for number, line in read_lines(file):
-        yield number, [_unquote(cell.strip()) for cell in line.rstrip().split("\t")]
-
-
-def _unquote(cell: str) -> str:
-    """Undoes a spreadsheet's quoting. A CSV parser would also eat the quote in `"Weird Al" Y.`."""
-    inner = cell[1:-1]
-    if len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in inner.replace('""', ""):
-        return inner.replace('""', '"')
-    return cell
+        yield number, tab_cells(line.rstrip())

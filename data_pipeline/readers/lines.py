@@ -9,8 +9,8 @@ from kshot.data_pipeline.storage import Location
 MAX_LINE_CHARACTERS = 10_000_000
 
 
-def read_lines(file: Location) -> Iterator[tuple[int, str]]:
-    """Every line that is not blank, with its number."""
+def read_lines(file: Location, *, blank: bool = False) -> Iterator[tuple[int, str]]:
+    """Each line with its number; blank ones only on request."""
     # Undecodable bytes are kept until their line is reached, so that the error can name it.
     with io.TextIOWrapper(file.open(), encoding="utf-8-sig", errors="surrogateescape") as text:
         number = 0
@@ -20,9 +20,21 @@ def read_lines(file: Location) -> Iterator[tuple[int, str]]:
                 if len(line) > MAX_LINE_CHARACTERS:
                     raise InputError(f"{file}:{number}: over {MAX_LINE_CHARACTERS:,} characters")
                 line.encode()
-                if not line.isspace():
+                if blank or not line.isspace():
                     yield number, line
         except UnicodeEncodeError:
             raise InputError(f"{file}:{number}: not UTF-8 text; save the file as UTF-8") from None
         except OSError as error:
             raise InputError(f"{file}:{number + 1}: cannot be read: {error}") from None
+
+
+def tab_cells(line: str) -> list[str]:
+    return [_unquote(cell.strip()) for cell in line.split("\t")]
+
+
+def _unquote(cell: str) -> str:
+    """Undoes a spreadsheet's quoting. A CSV parser would also eat the quote in `"Weird Al" Y.`."""
+    inner = cell[1:-1]
+    if len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in inner.replace('""', ""):
+        return inner.replace('""', '"')
+    return cell

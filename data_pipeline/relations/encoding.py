@@ -15,11 +15,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from tokenizers import Tokenizer
 
 from kshot.data_pipeline.batches import Encoded
 from kshot.data_pipeline.records import Example, Span
-from kshot.data_pipeline.tokenization import text_only
+from kshot.data_pipeline.tokenization import TextOnly
 
 if TYPE_CHECKING:
     from transformers import TokenizersBackend
@@ -60,9 +59,9 @@ class RelationEncoding:
         self._cls: int = tokenizer.cls_token_id
         self._sep: int = tokenizer.sep_token_id
         *self._markers, self._blank = map(tokenizer.get_added_vocab().__getitem__, MARKERS.values())
-        self._serialized: str = backend.to_str()
+        self._tokenizer = TextOnly.of(tokenizer)
         # Starting from brackets, which the model knows, learns much faster than from noise.
-        brackets = [self._tokenizer.encode(f" {bracket}").ids[-1] for bracket in "[]()"]
+        brackets = [self._tokenizer(f" {bracket}")[-1] for bracket in "[]()"]
         starts = zip([*self._markers, self._blank], [*brackets, self.mask_id], strict=True)
         self.new_tokens = {marker: like for marker, like in starts if marker >= known_before}
         """The markers that the model lacks, each with the token to copy its embedding from."""
@@ -70,23 +69,15 @@ class RelationEncoding:
     @cached_property
     def checksum(self) -> str:
         """Equal for tokenizers that give the same ids."""
-        rules = json.loads(self._serialized)
+        rules = json.loads(self._tokenizer.serialized)
         decisive = [rules[part] for part in ("normalizer", "pre_tokenizer", "model")]
         return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()
-
-    @cached_property
-    def _tokenizer(self) -> Tokenizer:
-        return text_only(self._serialized)
-
-    def __getstate__(self) -> dict[str, object]:
-        # Pickling a tokenizer forgets that special tokens are to be read as text.
-        return {name: value for name, value in vars(self).items() if name != "_tokenizer"}
 
     def tokenize(self, examples: Sequence[Example]) -> list[Tokenized]:
         """A mention takes every token that it touches."""
         texts = [example.text for example in examples]
         tokenized = []
-        for example, tokens in zip(examples, self._tokenizer.encode_batch(texts), strict=True):
+        for example, tokens in zip(examples, self._tokenizer.with_offsets(texts), strict=True):
             offsets = tokens.offsets
             spans = _token_span(offsets, example.head), _token_span(offsets, example.tail)
             tokenized.append(Tokenized(tokens.ids, *spans))
@@ -95,9 +86,9 @@ class RelationEncoding:
     def prompt(self, relation: str, descriptions: Mapping[str, str]) -> list[int]:
         """The description, or else the label's own words, within half of the length."""
         description = descriptions.get(relation) or relation.replace("_", " ")
-        colon = self._tokenizer.encode(" :").ids
+        colon = self._tokenizer(" :")
         return [
-            *self._tokenizer.encode(description).ids[: self.max_length // 2 - len(colon)],
+            *self._tokenizer(description)[: self.max_length // 2 - len(colon)],
             *colon,
         ]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from kshot.configs.schema import Evaluate, Finetune
+from kshot.configs.relations import Evaluate, Finetune
 from kshot.data_pipeline.batches import Batch, Encoded, Packed, share
 from kshot.data_pipeline.randomness import distinct_indices, seeded
 from kshot.data_pipeline.records import Example
@@ -45,7 +45,7 @@ class ExamplePool:
         encoding: RelationEncoding,
         descriptions: Mapping[str, str],
     ) -> None:
-        relations = list(dict.fromkeys(example.relation for example in examples))
+        self.relations = relations = list(dict.fromkeys(example.relation for example in examples))
         numbers = {relation: number for number, relation in enumerate(relations)}
         self.labels = np.array([numbers[example.relation] for example in examples], np.int64)
         self._encoding = encoding

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kshot.configs.schema import Pretrain
+from kshot.configs.relations import Pretrain
 from kshot.data_pipeline.batches import NO_TARGET, Batch, Packed, share
 from kshot.data_pipeline.corpus.lanes import PairStream
 from kshot.data_pipeline.corpus.shards import Shards

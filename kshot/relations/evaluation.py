@@ -4,38 +4,28 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
-from kshot.configs.errors import InputError, first_problem
-from kshot.configs.schema import Evaluate, Precision
+from kshot.configs.errors import InputError
+from kshot.configs.relations import Evaluate
+from kshot.configs.schema import Precision
 from kshot.console import note, showing_progress
 from kshot.data_pipeline.readers.fewrel import read_descriptions, read_examples, read_questions
 from kshot.data_pipeline.records import Example
 from kshot.data_pipeline.relations.episodes import Task
 from kshot.data_pipeline.storage import Location
-from kshot.data_pipeline.tokenization import resolve_model
+from kshot.data_pipeline.tokenization import Source, resolve_model
 
 
-def evaluate(
-    model: str | Path,
+def evaluate_episodes(
+    source: Source,
     data: str | Path,
-    *,
-    way: int = 5,
-    shot: int = 1,
-    queries: int = 1,
-    episodes: int = 10_000,
-    descriptions: str | Path | None = None,
-    seed: int = 0,
-    precision: Precision = "auto",
+    settings: Evaluate,
+    descriptions: str | Path | None,
+    seed: int,
+    precision: Precision,
 ) -> dict[str, Any]:
-    """N-way K-shot `accuracy` on labelled examples, with its 95% `interval`."""
-    try:
-        settings = Evaluate(way=[way], shot=[shot], queries=queries, episodes=episodes)
-    except ValidationError as error:
-        raise InputError(first_problem(error)) from None
     examples = read_examples(Location.of(data))
     tasks = possible_tasks(Task.all_of(settings), examples, data)
-    source, described = resolve_model(str(model)), descriptions_in(descriptions)
+    described = descriptions_in(descriptions)
 
     from kshot.trainer.relations.model import RelationModel
 
@@ -43,8 +33,13 @@ def evaluate(
     note_undescribed(examples, loaded.card.descriptions, data)
     with showing_progress() as show:
         return loaded.evaluate(
-            examples, tasks, episodes=episodes, seed=seed, precision=precision, on_progress=show
-        )
+            examples,
+            tasks,
+            episodes=settings.episodes,
+            seed=seed,
+            precision=precision,
+            on_progress=show,
+        ).scores
 
 
 def answer_leaderboard(
@@ -86,15 +81,3 @@ def note_undescribed(
             f"{Location.of(file)}: {len(missing)} relations have no description, "
             f"so their labels are their prompts (such as '{missing[0]}')"
         )
-
-
-def describe(scores: Mapping[str, Any]) -> str:
-    lines = [
-        f"  {task}: {100 * score['accuracy']:.2f} ± {100 * score['interval']:.2f}"
-        for task, score in scores["tasks"].items()
-    ]
-    if scores["shortened"]:
-        lines.append(f"  {scores['shortened']:,} inputs lost context to the length limit")
-    seen = {stage: scores[f"seen_in_{stage}"] for stage in ("pretraining", "finetuning")}
-    lines += [f"  seen in {stage}: {', '.join(names)}" for stage, names in seen.items() if names]
-    return "\n".join(lines)

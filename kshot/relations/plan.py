@@ -1,7 +1,7 @@
 """Which stages a command runs, and the checks that would otherwise fail only hours in."""
 
 from kshot.configs.errors import InputError
-from kshot.configs.schema import Settings
+from kshot.configs.relations import RelationSettings
 from kshot.data_pipeline.corpus.shards import Shards
 from kshot.data_pipeline.readers.fewrel import read_examples
 from kshot.data_pipeline.relations.episodes import Task
@@ -9,8 +9,8 @@ from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import resolve_model
 from kshot.execution import Executor
 from kshot.relations.evaluation import descriptions_in, note_undescribed, possible_tasks
-from kshot.relations.stages import Finetune, Labelled, Prepare, Pretrain, RelationStage, Score
-from kshot.stage import Stage
+from kshot.relations.stages import Finetune, Labelled, Prepare, Pretrain, Score
+from kshot.stage import AnyStage
 
 _MISSING = {
     None: "nothing to run: set train, test, or corpus.documents, .triples and .entities",
@@ -20,13 +20,13 @@ _MISSING = {
 }
 
 
-def plan_stages(settings: Settings, goal: str | None, executor: Executor) -> list[Stage]:
+def plan_stages(settings: RelationSettings, goal: str | None, executor: Executor) -> list[AnyStage]:
     """With a goal, an earlier stage that lacks inputs is taken from `output`, if it is there."""
     labelled = _read_labelled(settings)
-    stages: list[Stage] = []
+    stages: list[AnyStage] = []
 
-    def consider(kind: type[RelationStage], has_inputs: bool) -> bool:
-        stage = kind(settings, executor, stages[-1] if stages else None, labelled)
+    def consider(kind: type[AnyStage], has_inputs: bool) -> bool:
+        stage = kind(settings, labelled, executor, stages[-1] if stages else None)
         if is_planned := has_inputs or (goal not in (None, kind.name) and stage.adopt()):
             stages.append(stage)
         return is_planned
@@ -49,7 +49,7 @@ def plan_stages(settings: Settings, goal: str | None, executor: Executor) -> lis
     return stages
 
 
-def _read_labelled(settings: Settings) -> Labelled:
+def _read_labelled(settings: RelationSettings) -> Labelled:
     descriptions = descriptions_in(settings.descriptions)
     files = settings.train, settings.dev, settings.test
     train, dev, test = (read_examples(Location.of(file)) if file else [] for file in files)
@@ -67,7 +67,7 @@ def _read_labelled(settings: Settings) -> Labelled:
     return Labelled(descriptions, train, dev, test, tasks)
 
 
-def _refuse_leak(shards: Shards, labelled: Labelled, settings: Settings) -> None:
+def _refuse_leak(shards: Shards, labelled: Labelled, settings: RelationSettings) -> None:
     leaked = sorted(labelled.evaluation_relations & shards.manifest.relations.keys())
     if leaked and settings.corpus.exclude_evaluation:
         raise InputError(
@@ -76,7 +76,9 @@ def _refuse_leak(shards: Shards, labelled: Labelled, settings: Settings) -> None
         )
 
 
-def _check_training(settings: Settings, names: list[str], labelled: Labelled, workers: int) -> None:
+def _check_training(
+    settings: RelationSettings, names: list[str], labelled: Labelled, workers: int
+) -> None:
     from kshot.trainer.pretrained import check_model
 
     pretrain, finetune = settings.pretrain, settings.finetune

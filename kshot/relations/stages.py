@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from kshot.configs.schema import Settings
+from kshot.configs.relations import RelationSettings
 from kshot.console import note
 from kshot.data_pipeline.corpus.alignment import Aligner, sentence_keys
 from kshot.data_pipeline.corpus.graph import Graph
@@ -16,15 +16,13 @@ from kshot.data_pipeline.relations.encoding import RelationEncoding
 from kshot.data_pipeline.relations.episodes import Task
 from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import Source, load_tokenizer, resolve_model
-from kshot.execution import Executor
-from kshot.stage import METRICS, ModelStage, Stage, TrainingStage
+from kshot.stage import ScoreStage, Stage, TrainingStage
+from kshot.trainer.diagnosis import Evaluation
 from kshot.trainer.progress import OnProgress
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """The small inputs, read and checked before any long work."""
-
     descriptions: dict[str, str]
     train: list[Example]
     dev: list[Example]
@@ -36,15 +34,7 @@ class Labelled:
         return {example.relation for example in self.dev + self.test if example.relation}
 
 
-class RelationStage(Stage):
-    def __init__(
-        self, settings: Settings, executor: Executor, previous: Stage | None, labelled: Labelled
-    ) -> None:
-        super().__init__(settings, executor, previous)
-        self.labelled = labelled
-
-
-class Prepare(RelationStage):
+class Prepare(Stage[RelationSettings, Labelled]):
     name, folder_name, doing = "prepare", "shards", "aligning the documents with the graph"
 
     def fingerprint(self) -> Fingerprint:
@@ -55,7 +45,7 @@ class Prepare(RelationStage):
         return self._values("seed", "corpus") | self._checksums(*files) | tokenizer
 
     def run(self, on_progress: OnProgress) -> None:
-        corpus, labelled = self.settings.corpus, self.labelled
+        corpus, labelled = self.settings.corpus, self.data
         excluded, held_out = set(corpus.exclude_relations), []
         if corpus.exclude_evaluation:
             excluded |= labelled.evaluation_relations
@@ -86,7 +76,7 @@ class Prepare(RelationStage):
         return RelationEncoding(tokenizer, self.settings.pretrain.max_length)
 
 
-class Pretrain(RelationStage, TrainingStage):
+class Pretrain(TrainingStage[RelationSettings, Labelled]):
     name, folder_name, doing = "pretrain", "encoder", "contrasting pairs and filling masks"
 
     def fingerprint(self) -> Fingerprint:
@@ -97,10 +87,10 @@ class Pretrain(RelationStage, TrainingStage):
         from kshot.trainer.relations.training import pretrain
 
         shards = self.root / Prepare.folder_name
-        self._train(on_progress, pretrain, self.labelled.descriptions, shards)
+        self._train(on_progress, pretrain, self.data.descriptions, shards)
 
 
-class Finetune(RelationStage, TrainingStage):
+class Finetune(TrainingStage[RelationSettings, Labelled]):
     name, folder_name, doing = "finetune", "model", "training on episodes"
 
     def fingerprint(self) -> Fingerprint:
@@ -113,41 +103,40 @@ class Finetune(RelationStage, TrainingStage):
     def run(self, on_progress: OnProgress) -> None:
         from kshot.trainer.relations.training import finetune
 
-        labelled = self.labelled
+        labelled = self.data
         self._train(on_progress, finetune, labelled.descriptions, labelled.train, labelled.dev)
 
 
-class Score(RelationStage, ModelStage):
-    name, folder_name, doing = "score", "scores", "drawing episodes from the test file"
-
+class Score(ScoreStage[RelationSettings, Labelled]):
     def fingerprint(self) -> Fingerprint:
-        settings = self._values("seed", "precision", "evaluate", "finetune.max_length")
+        settings = self._values("seed", "precision", "baseline", "evaluate", "finetune.max_length")
         return settings | self._checksums("descriptions", "test") | self._upstream()
 
-    def run(self, on_progress: OnProgress) -> None:
-        if not self.executor.is_leader:
-            return
-        scores = {"test": self._score(self.source, on_progress)}
-        if self.settings.evaluate.baseline:
-            scores["baseline"] = self._score(resolve_model(self.settings.model), on_progress)
-        with self.output.writing() as draft:
-            (draft / METRICS).write_json(scores)
+    def evaluate(self, on_progress: OnProgress) -> dict[str, Evaluation]:
+        evaluations = {"test": self._evaluate(self.source, on_progress)}
+        was_trained = self.previous and self.previous.makes_model
+        if self.settings.baseline and was_trained:
+            evaluations["baseline"] = self._evaluate(
+                resolve_model(self.settings.model), on_progress
+            )
+        return evaluations
 
-    def metrics(self) -> dict[str, Any]:
-        return dict((self.folder / METRICS).read_json())
+    def report(self) -> dict[str, Any]:
+        relations = dict.fromkeys(str(example.relation) for example in self.data.test)
+        return super().report() | {
+            "descriptions": {r: self.data.descriptions.get(r) for r in relations}
+        }
 
-    def _score(self, source: Source, on_progress: OnProgress) -> dict[str, Any]:
+    def _evaluate(self, source: Source, on_progress: OnProgress) -> Evaluation:
         from kshot.trainer.relations.model import RelationModel
 
-        settings, labelled = self.settings, self.labelled
+        settings, data = self.settings, self.data
         model = RelationModel.load(
-            source,
-            labelled.descriptions,
-            max_length=settings.finetune.max_length,
+            source, data.descriptions, max_length=settings.finetune.max_length
         )
         return model.evaluate(
-            labelled.test,
-            labelled.test_tasks,
+            data.test,
+            data.test_tasks,
             episodes=settings.evaluate.episodes,
             seed=settings.seed,
             precision=settings.precision,

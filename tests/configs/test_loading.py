@@ -8,9 +8,19 @@ def load(recipe="lpd", *arguments):
     return load_settings(str(recipe), parse_overrides(["output=out", *arguments]))
 
 
-@pytest.mark.parametrize("name", builtin_recipes())
+@pytest.mark.parametrize("name", sorted(builtin_recipes().keys() - {"lmbff"}))
 def test_every_builtin_recipe_is_valid(name):
-    assert load(name).output == "out"
+    assert load(name, "train=file").output == "out"
+
+
+@pytest.mark.parametrize(
+    "words", ["{0: No, 1: Yes}", "{0:'No',1:'Yes'}", '{"0": "No", "1": "Yes"}']
+)
+def test_label_words_replace_the_recipes_and_stay_words(words):
+    prompt = load(
+        "lmbff/trec", "train=x", f"prompt.words={words}", "prompt.template={text} {mask}"
+    ).prompt
+    assert (prompt.words, prompt.template) == ({"0": "No", "1": "Yes"}, "{text} {mask}")
 
 
 def test_fewrel2_changes_only_what_the_paper_changes():

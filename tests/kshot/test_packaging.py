@@ -32,5 +32,5 @@ def test_the_demo_runs_from_a_wheel_beside_a_users_own_modules(bert, tmp_path):
         check=True,
     )
     assert result.stdout.startswith("Before training\n  5-way 1-shot: ")
-    assert "After training" in result.stdout
+    assert "\nTest\n" in result.stdout
     assert str(site) in (project / "runs/demo/config.yaml").read_text()

@@ -8,6 +8,7 @@ import torch
 
 import kshot
 from kshot import InputError
+from kshot.inspection import inspect_path
 from kshot.pipeline import run_stages
 from tests.tiny import CORPUS, LABELLED, QUICK, SAMPLE, quick_settings
 from tests.trainer.rig import weights_in
@@ -35,9 +36,23 @@ def test_every_stage_runs_on_two_workers_with_the_test_relations_held_out(
     assert metrics["pretrain"]["step"] == metrics["finetune"]["step"] == 6
     assert metrics["test"]["seen_in_pretraining"] == metrics["test"]["seen_in_finetuning"] == []
     assert json.loads((tmp_path / "model/kshot.json").read_text())["pretrained_on"]
-    names = {"config.yaml", "metrics.json", "shards", "encoder", "model", "scores", "tensorboard"}
+    names = {
+        "config.yaml",
+        "metrics.json",
+        "shards",
+        "encoder",
+        "model",
+        "scores",
+        "tensorboard",
+        "report.html",
+    }
     assert {path.name for path in tmp_path.iterdir()} == names
     assert {path.suffix for path in (tmp_path / "model").iterdir()} == {".json", ".safetensors"}
+
+    page = (tmp_path / "report.html").read_text()
+    assert all(part in page for part in ("pretrain: MLM loss", "Worst mistakes", "Before training"))
+    shown = "\n".join(inspect_path(str(tmp_path), None, None))
+    assert all(part in shown for part in ("excluded_relation", "support, ", "[E1]", "[/E2]"))
 
 
 def test_separate_commands_build_on_each_other_and_report_a_leak(ray_cluster, bert, tmp_path):
@@ -101,7 +116,7 @@ def test_training_learns_and_dev_picks_the_checkpoint(finetuned, tmp_path):
 
 
 def test_no_steps_scores_the_model_as_it_is(finetuned):
-    metrics = finetuned(train=None, finetune={"steps": 0}, evaluate={"baseline": True})
+    metrics = finetuned(train=None, finetune={"steps": 0})
     assert metrics["test"] == metrics["baseline"]
 
 

@@ -18,7 +18,7 @@ from kshot.data_pipeline.relations.pairs import PairBatches
 from kshot.data_pipeline.storage import Location
 from kshot.trainer.checkpoints import Checkpoints
 from kshot.trainer.gradients import accumulate_gradients
-from kshot.trainer.loop import Job
+from kshot.trainer.job import Job
 from kshot.trainer.progress import ignore_progress
 from kshot.trainer.relations.losses import contrastive_loss
 from kshot.trainer.relations.model import RelationModel
@@ -57,7 +57,7 @@ class Pretraining:
         return quick_settings(self.model, "out", pretrain={"pairs": 7, "clip": None}).pretrain
 
     def load(self):
-        return RelationModel.load(Location.of(self.model), {}, max_length=64, head=True)
+        return RelationModel.load(Location.of(self.model), {}, max_length=64, language_head=True)
 
     def batch(self, world):
         batches = PairBatches(self.shards, self.load().encoding, {}, self.settings, seed=0)

@@ -127,12 +127,14 @@ def test_zero_on_one_worker_needs_no_launcher(results, steady, tmp_path):
 
 
 STOCK_OUTPUTS = """
-import sys, torch, transformers
+import sys
 from safetensors.torch import save_file
-tokens = transformers.AutoTokenizer.from_pretrained(sys.argv[1])("[E1] a [/E1] b", return_tensors="pt")
-model, report = transformers.AutoModelForMaskedLM.from_pretrained(sys.argv[1], output_loading_info=True)
+from transformers import AutoModelForMaskedLM, AutoTokenizer
+folder, output = sys.argv[1:]
+ids = AutoTokenizer.from_pretrained(folder)("[E1] a [/E1] b", return_tensors="pt").input_ids
+model, report = AutoModelForMaskedLM.from_pretrained(folder, output_loading_info=True)
 assert not any(report.values()) and "kshot" not in sys.modules
-save_file({"ids": tokens.input_ids, "logits": model(tokens.input_ids).logits.detach()}, sys.argv[2])
+save_file({"ids": ids, "logits": model(ids).logits.detach()}, output)
 """
 
 

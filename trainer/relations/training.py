@@ -5,24 +5,25 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from kshot.configs.errors import InputError
-from kshot.configs.schema import Settings
+from kshot.configs.relations import RelationSettings
 from kshot.data_pipeline.corpus.shards import Shards
 from kshot.data_pipeline.records import Example
 from kshot.data_pipeline.relations.episodes import EpisodeBatches, ExamplePool, Task
 from kshot.data_pipeline.relations.pairs import PairBatches
 from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import Source
-from kshot.trainer.loop import Job, train
+from kshot.trainer.job import Job
+from kshot.trainer.loop import train
 from kshot.trainer.objective import Forward, Objective, Validation
 from kshot.trainer.progress import OnProgress
 from kshot.trainer.relations.losses import contrastive_loss, episode_loss
 from kshot.trainer.relations.model import RelationModel
-from kshot.trainer.relations.scoring import score_episodes
+from kshot.trainer.relations.scoring import play_episodes
 from kshot.trainer.world import World
 
 
 def pretrain(
-    job: Job,
+    job: Job[RelationSettings],
     source: Source,
     descriptions: Mapping[str, str],
     shards_folder: Location,
@@ -30,7 +31,7 @@ def pretrain(
 ) -> None:
     settings, seed = job.settings.pretrain, job.settings.seed
     model = RelationModel.load(
-        source, descriptions, max_length=settings.max_length, head=True, seed=seed
+        source, descriptions, max_length=settings.max_length, language_head=True, seed=seed
     )
     shards = Shards.open(shards_folder)
     if shards.manifest.tokenizer.checksum != model.encoding.checksum:
@@ -52,7 +53,7 @@ def pretrain(
 
 
 def finetune(
-    job: Job,
+    job: Job[RelationSettings],
     source: Source,
     descriptions: Mapping[str, str],
     examples: Sequence[Example],
@@ -76,25 +77,19 @@ def finetune(
     _train_and_save(model, objective, job, on_progress)
 
 
-def _validation(dev: ExamplePool, settings: Settings) -> Validation:
+def _validation(dev: ExamplePool, settings: RelationSettings) -> Validation:
     task = Task.all_of(settings.evaluate)[0]
 
     def accuracy(forward: Forward) -> float:
         episodes, world = settings.evaluate.episodes, World.current()
-        scores, _ = score_episodes(forward, dev, [task], episodes, settings.seed, world)
-        return scores[task].accuracy
+        outcomes, _ = play_episodes(forward, dev, [task], episodes, settings.seed, world)
+        return outcomes[task].score().accuracy
 
     return Validation(accuracy, settings.finetune.dev_every)
 
 
 def _train_and_save(
-    model: RelationModel, objective: Objective, job: Job, on_progress: OnProgress
+    model: RelationModel, objective: Objective, job: Job[RelationSettings], on_progress: OnProgress
 ) -> None:
     weights, state = train(model.network, objective, job, on_progress)
-    world = World.current()
-    if world.is_leader:
-        with job.output.writing() as draft:
-            model.save(draft, weights)
-            (draft / "training.json").write_json(state.model_dump(exclude={"loss_scale"}))
-        job.checkpoints.folder.remove_folder()
-    world.barrier()
+    job.finish(state, lambda folder: model.save(folder, weights))

@@ -70,7 +70,7 @@ def test_token_spans_cover_exactly_their_words(tokenizer, encoding, words, data)
 @given(sentences(), st.integers(0, 40), st.booleans(), st.booleans())
 def test_only_context_is_ever_lost(tokenizer, encoding, sentence, words, blank_head, blank_tail):
     prompt = encoding.prompt("of " * words, {}) if words else []
-    ids, readout, shortened = encoding.encode(sentence, prompt, blank_head, blank_tail)
+    ids, readout, shortened, _ = encoding.encode(sentence, prompt, blank_head, blank_tail)
     *markers, blank = tokenizer.convert_tokens_to_ids(list(MARKERS.values()))
 
     assert len(ids) <= LENGTH

@@ -11,7 +11,7 @@ from kshot.data_pipeline.storage import Location
 from kshot.trainer.encoder import Encoder
 from kshot.trainer.progress import ignore_progress
 from kshot.trainer.relations.model import RelationModel
-from kshot.trainer.relations.scoring import score_episodes
+from kshot.trainer.relations.scoring import play_episodes
 from kshot.trainer.world import World
 
 TASK = Task(way=5, shot=2, queries=3)
@@ -35,7 +35,7 @@ def plain_answers(model, examples, episodes):
     @cache
     @torch.no_grad()
     def vector(index, prompted):
-        ids, readout, _ = pool.encode(index, prompted)
+        ids, readout, *_ = pool.encode(index, prompted)
         return model.network(torch.tensor([ids])).last_hidden_state[0, list(readout)].flatten()
 
     def answers(episode):
@@ -49,7 +49,7 @@ def test_accuracy_and_interval_equal_a_plain_evaluation(model, examples, plain_a
     by_episode = [sum(row.count(i) for i, row in enumerate(rows)) / 15 for rows in plain_answers]
     scores = model.evaluate(
         examples, [TASK], episodes=200, seed=0, precision="fp32", on_progress=ignore_progress
-    )
+    ).scores
     assert scores["accuracy"] == pytest.approx(statistics.mean(by_episode), abs=1e-5)
     interval = 1.96 * statistics.stdev(by_episode) / 200**0.5
     assert scores["interval"] == pytest.approx(interval, abs=1e-5)
@@ -71,5 +71,5 @@ def test_leaderboard_answers_equal_a_plain_evaluation(model, examples, episodes,
 def test_each_sentence_is_encoded_twice_however_many_episodes(model, examples):
     encoder, sizes = Encoder(model.network).eval(), []
     encoder.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
-    score_episodes(encoder, model.pool(examples), [TASK, Task(10, 5, 1)], 3000, 0, World())
+    play_episodes(encoder, model.pool(examples), [TASK, Task(10, 5, 1)], 3000, 0, World())
     assert sum(sizes) == 2 * len(examples)

@@ -1,0 +1,7 @@
+extends: lmbff
+prompt:
+  template: "{text} It was {mask}."
+  words: {0: terrible, 1: great}
+  first_limit: 110
+demonstrations:
+  max_length: 256

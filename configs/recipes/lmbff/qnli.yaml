@@ -1,0 +1,4 @@
+extends: lmbff
+prompt:
+  template: "{text:chop}? {mask}, {text2:lower}"
+  words: {entailment: Yes, not_entailment: No}

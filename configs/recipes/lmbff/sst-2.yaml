@@ -1,0 +1,4 @@
+extends: lmbff
+prompt:
+  template: "{text} It was {mask}."
+  words: {0: terrible, 1: great}

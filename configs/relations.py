@@ -1,0 +1,78 @@
+"""The settings of the relation pipeline."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from kshot.configs.schema import (
+    ONE_OR_MANY,
+    MaxLength,
+    Optimization,
+    Section,
+    Share,
+    TrainingSettings,
+)
+
+Way = Annotated[int, Field(ge=2)]
+
+
+class Corpus(Section):
+    """Raw text, the knowledge graph to align it with, and what to keep of the result."""
+
+    documents: str | None = None
+    triples: str | None = None
+    entities: str | None = None
+    language: str = "en"
+    max_per_pair: PositiveInt = 16
+    max_per_relation: PositiveInt = 100_000
+    exclude_relations: Annotated[list[str], ONE_OR_MANY] = []
+    exclude_evaluation: bool = True
+    shard_size: PositiveInt = 50_000
+
+    @model_validator(mode="after")
+    def _all_files_or_none(self) -> Self:
+        missing = [key for key in ("documents", "triples", "entities") if not getattr(self, key)]
+        if 0 < len(missing) < 3:
+            raise ValueError(f"also set {' and '.join(f'corpus.{key}' for key in missing)}")
+        return self
+
+
+class Pretrain(Optimization):
+    steps: NonNegativeInt | None
+    epochs: PositiveFloat
+    pairs: Annotated[int, Field(ge=2)]
+    max_length: MaxLength
+    temperature: PositiveFloat
+    prompt_dropout: Share
+    blank_rate: Share
+    mask_rate: Share
+
+
+class Finetune(Optimization):
+    steps: NonNegativeInt
+    episodes: PositiveInt
+    way: Way
+    shot: PositiveInt
+    queries: PositiveInt
+    max_length: MaxLength
+    prompt_dropout: Share
+    vector_dropout: Annotated[float, Field(ge=0, lt=1)]
+    dev_every: PositiveInt
+
+
+class Evaluate(Section):
+    """Every way is scored with every shot. The first of each is the headline, and `dev`'s task."""
+
+    way: Annotated[list[Way], ONE_OR_MANY, Field(min_length=1)] = [5, 10]
+    shot: Annotated[list[PositiveInt], ONE_OR_MANY, Field(min_length=1)] = [1, 5]
+    queries: PositiveInt = 1
+    episodes: Annotated[int, Field(ge=2, le=1_000_000)] = 10_000
+
+
+class RelationSettings(TrainingSettings):
+    method: Literal["lpd"]
+    corpus: Corpus = Corpus()
+    descriptions: str | None = None
+    pretrain: Pretrain
+    finetune: Finetune
+    evaluate: Evaluate = Evaluate()

@@ -1,0 +1,1 @@
+"""Texts as prompts: templates, demonstrations and batches."""

@@ -1,0 +1,75 @@
+"""Scoring a saved model of any kind, with no Ray, and saying the scores in words."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from kshot.configs.errors import InputError, first_problem
+from kshot.configs.relations import Evaluate
+from kshot.configs.schema import Precision
+from kshot.data_pipeline.tokenization import resolve_model
+from kshot.relations.evaluation import evaluate_episodes
+from kshot.texts.prediction import evaluate_file
+from kshot.trainer.cards import ProbeCard, PromptCard, read_card
+
+TITLES = {
+    "baseline": "Before training",
+    "cross_validation": "Leaving each training example out",
+    "dev": "Dev",
+    "test": "Test",
+}
+
+
+def evaluate(
+    model: str | Path,
+    data: str | Path,
+    *,
+    way: int = 5,
+    shot: int = 1,
+    queries: int = 1,
+    episodes: int = 10_000,
+    descriptions: str | Path | None = None,
+    seed: int = 0,
+    precision: Precision = "auto",
+) -> dict[str, Any]:
+    """A classifier's scores on labelled texts, or a relation model's on N-way K-shot episodes."""
+    source = resolve_model(str(model))
+    if isinstance(read_card(source), PromptCard | ProbeCard):
+        return evaluate_file(model, data, precision)
+    try:
+        settings = Evaluate(way=[way], shot=[shot], queries=queries, episodes=episodes)
+    except ValidationError as error:
+        raise InputError(first_problem(error)) from None
+    return evaluate_episodes(source, data, settings, descriptions, seed, precision)
+
+
+def headline(scores: Mapping[str, Any]) -> dict[str, str]:
+    """The figures worth reading first, in points out of 100."""
+    if "tasks" in scores:
+        return {
+            task: f"{100 * score['accuracy']:.2f} ± {100 * score['interval']:.2f}"
+            for task, score in scores["tasks"].items()
+        }
+    names = [name for name in (scores["metric"], "accuracy", "macro_f1") if name in scores]
+    return {name: f"{100 * scores[name]:.2f}" for name in names}
+
+
+def caveats(scores: Mapping[str, Any]) -> list[str]:
+    seen = {stage: scores.get(f"seen_in_{stage}") for stage in ("pretraining", "finetuning")}
+    lines = [f"seen in {stage}: {', '.join(names)}" for stage, names in seen.items() if names]
+    if scores.get("also_in_training"):
+        lines.append(f"{scores['also_in_training']:,} of these texts are also training examples")
+    if scores["shortened"]:
+        lines.append(f"{scores['shortened']:,} inputs lost context to the length limit")
+    return lines
+
+
+def describe(scores: Mapping[str, Any]) -> str:
+    lines = [f"{name}: {figure}" for name, figure in headline(scores).items()]
+    return "\n".join(f"  {line}" for line in lines + caveats(scores))
+
+
+def describe_run(metrics: Mapping[str, Any]) -> Iterator[str]:
+    return (f"{title}\n{describe(metrics[key])}" for key, title in TITLES.items() if key in metrics)

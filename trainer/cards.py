@@ -1,0 +1,91 @@
+"""`kshot.json`: what a model folder needs beside the files that transformers reads."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+
+from kshot.configs.errors import InputError, first_problem
+from kshot.configs.schema import MaxLength
+from kshot.configs.texts import Columns, Demonstrations, Metric, Prompt
+from kshot.data_pipeline.outputs import check_format
+from kshot.data_pipeline.records import Text
+from kshot.data_pipeline.relations.encoding import MARKERS
+from kshot.data_pipeline.storage import Location
+from kshot.data_pipeline.tokenization import Source
+
+FORMAT = 1
+CARD = "kshot.json"
+EMBEDDER = "embedder"
+"""The subfolder of a sentence encoder that the model also needs."""
+
+
+class _Card(BaseModel):
+    format: int = FORMAT
+
+    def save(self, folder: Location) -> None:
+        (folder / CARD).write_json(self.model_dump(mode="json"))
+
+
+class RelationCard(_Card):
+    task: Literal["relations"] = "relations"
+    markers: dict[str, str] = MARKERS
+    max_length: MaxLength = 128
+    pretrained_on: list[str] = []
+    finetuned_on: list[str] = []
+    descriptions: dict[str, str] = {}
+
+
+class _TextCard(_Card):
+    parts: Annotated[int, Field(ge=1, le=2)]
+    """The number of texts in an example."""
+    columns: Columns = Columns()
+    metric: Metric = "accuracy"
+
+
+class PromptCard(_TextCard):
+    task: Literal["prompts"] = "prompts"
+    prompt: Prompt
+    demonstrations: Demonstrations
+    pool: list[Text] = []
+    """The training examples, only if demonstrations are drawn from them."""
+    members: Annotated[int, Field(ge=0)] = 0
+    """How many more models vote, from the subfolders `member-1` and up."""
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self.prompt.words)
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        return self.prompt.bounds
+
+
+class ProbeCard(_TextCard):
+    task: Literal["classify"] = "classify"
+    labels: list[str]
+    bounds: None = None
+    weights: dict[str, float] = {}
+    """How much each view of the text counts, for a person to read."""
+
+
+Card = RelationCard | PromptCard | ProbeCard
+_CARDS: TypeAdapter[Card] = TypeAdapter(Annotated[Card, Field(discriminator="task")])
+
+
+def read_card(source: Source) -> Card | None:
+    """None for a model that kshot has not trained."""
+    if isinstance(source, str) or not (source / CARD).exists():
+        return None
+    content = (source / CARD).read_json()
+    if isinstance(content, dict):
+        check_format(source, content.get("format"), FORMAT)
+    try:
+        return _CARDS.validate_python(content)
+    except ValidationError as error:
+        raise InputError(f"{source / CARD}: {first_problem(error)}") from None
+
+
+def relation_card(source: Source) -> RelationCard:
+    """A blank one for any other encoder."""
+    card = read_card(source)
+    return card if isinstance(card, RelationCard) else RelationCard()

@@ -1,0 +1,32 @@
+"""What a training stage is told, in a form that can be sent to its workers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from kshot.configs.schema import TrainingSettings
+from kshot.data_pipeline.outputs import Output
+from kshot.data_pipeline.storage import Location
+from kshot.trainer.checkpoints import Checkpoints, TrainingState
+from kshot.trainer.world import World
+
+S = TypeVar("S", bound=TrainingSettings)
+
+
+@dataclass(frozen=True)
+class Job(Generic[S]):
+    settings: S
+    output: Output
+    checkpoints: Checkpoints
+    tensorboard: Location | None
+
+    def finish(self, state: TrainingState, save: Callable[[Location], None] | None) -> None:
+        """Publishes the history and what `save` writes. Only then do the checkpoints go."""
+        world = World.current()
+        if world.is_leader:
+            with self.output.writing() as draft:
+                if save:
+                    save(draft)
+                (draft / "training.json").write_json(state.model_dump(exclude={"loss_scale"}))
+            self.checkpoints.folder.remove_folder()
+        world.barrier()

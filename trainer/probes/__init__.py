@@ -1,0 +1,1 @@
+"""`classify`: linear probes on frozen models, combined by cross-validation."""

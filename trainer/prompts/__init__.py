@@ -1,0 +1,1 @@
+"""LM-BFF: its model, its objective and its two searches."""

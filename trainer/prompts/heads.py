@@ -1,0 +1,60 @@
+"""From the state at the mask, or at `[CLS]`, to one logit per class; and the loss on those."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+from kshot.trainer.encoder import language_head
+
+
+class _LabelDecoder(nn.Module):
+    """The vocabulary projection with the same weights, for the label words only."""
+
+    words: Tensor
+
+    def __init__(self, decoder: Any, words: list[int]) -> None:
+        super().__init__()
+        self.weight, self.bias = decoder.weight, decoder.bias
+        self.register_buffer("words", torch.tensor(words), persistent=False)
+
+    def forward(self, states: Tensor) -> Tensor:
+        # In fp32: logits are large, and bf16 would round away the differences between them.
+        with torch.autocast(states.device.type, enabled=False):
+            return nn.functional.linear(
+                states.float(), self.weight[self.words], self.bias[self.words]
+            )
+
+
+def restrict_to_words(model: PreTrainedModel, words: list[int]) -> None:
+    model.set_output_embeddings(_LabelDecoder(model.get_output_embeddings(), words))
+
+
+def mask_logits(model: PreTrainedModel, states: Tensor) -> Tensor:
+    logits: Tensor = language_head(model)(states[:, 0])
+    return logits
+
+
+def class_logits(model: Any, states: Tensor) -> Tensor:
+    """The stock classification head. BERT keeps its pooler outside it, and RoBERTa inside."""
+    if pooler := model.base_model.pooler:
+        states = model.dropout(pooler(states))
+    logits: Tensor = model.classifier(states)
+    return logits
+
+
+def classification_loss(logits: Tensor, classes: Tensor) -> dict[str, Tensor]:
+    accuracy = (logits.argmax(-1) == classes).float().mean()
+    return {"loss": nn.functional.cross_entropy(logits, classes), "accuracy": accuracy}
+
+
+def regression_loss(logits: Tensor, shares: Tensor) -> dict[str, Tensor]:
+    """KL from the score's own mix of the scale's two ends to the model's."""
+    mix = torch.stack([1 - shares, shares], dim=-1).to(logits.dtype)
+    return {"loss": nn.functional.kl_div(logits.log_softmax(-1), mix, reduction="batchmean")}
+
+
+def averaged(logits: Tensor, regression: bool) -> Tensor:
+    """Log-probabilities from [texts, votes, classes]: the mean logits', or the mean score's."""
+    return logits.softmax(-1).mean(1).log() if regression else logits.mean(1).log_softmax(-1)
