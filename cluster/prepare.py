@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 import ray
-from ray.data import Dataset, Datasource, ReadTask
+from ray.data import DataContext, Dataset, Datasource, ReadTask
 from ray.data.block import BlockMetadata
 from ray.data.context import ShuffleStrategy
 
@@ -45,7 +45,8 @@ def write_shards(
     graph = aligner.graph
     with unwrapping_input_errors():
         on_progress(Progress("align", 0, None))
-        aligned = _map(_read(documents), partial(_align, [ray.put(aligner)])).materialize()
+        aligned = _map(_read(documents), partial(_align, [ray.put(aligner)]), rows=1).materialize()
+        aligned.context.target_max_block_size = DataContext.get_current().target_max_block_size
         counts = counts_in(_collect(aligned, count_rows))
         counts.update(graph.counts)
         if not counts["aligned"]:
@@ -54,7 +55,11 @@ def write_shards(
 
         on_progress(Progress("select", 0, None))
         buckets = math.ceil(counts.pop("aligned") / selection.BUCKET_EXAMPLES)
-        bucketed = _map(aligned, partial(selection.assign_buckets, buckets=buckets))
+        bucketed = _map(
+            aligned,
+            partial(selection.assign_buckets, buckets=buckets),
+            rows=selection.BUCKET_EXAMPLES,
+        )
         thin = partial(selection.thin_bucket, max_per_pair=settings.max_per_pair)
         thinned = _map_groups(bucketed, thin).materialize()
         del aligned, bucketed
@@ -102,7 +107,7 @@ def _largest_first(relation: tuple[str, int]) -> tuple[int, str]:
 
 def _align(aligner: list["ray.ObjectRef[Aligner]"], documents: pa.Table) -> pa.Table:
     # The graph's arrays are mapped from the node's object store, not copied.
-    return ray.get(aligner[0])(documents["text"].to_pylist())
+    return ray.get(aligner[0])(documents["texts"][0].as_py())
 
 
 def _write(writer: ShardWriter, shard: pa.Table) -> pa.Table:
@@ -110,7 +115,7 @@ def _write(writer: ShardWriter, shard: pa.Table) -> pa.Table:
 
 
 class _Documents(Datasource):
-    """One task streams the file, and hands on blocks for other tasks to align."""
+    """One task streams the file, and hands on rows of many documents for other tasks to align."""
 
     def __init__(self, file: Location) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -129,14 +134,15 @@ class _Documents(Datasource):
             texts.append(text)
             characters += len(text)
             if characters >= _BLOCK_CHARACTERS:
-                yield pa.table({"text": texts})
+                yield pa.table({"texts": [texts]})
                 texts, characters = [], 0
         if texts:
-            yield pa.table({"text": texts})
+            yield pa.table({"texts": [texts]})
 
 
 def _read(file: Location) -> Dataset:
     documents: Dataset = ray.data.read_datasource(_Documents(file), override_num_blocks=1)
+    documents.context.target_max_block_size = 4 * _BLOCK_CHARACTERS
     documents.context.enable_progress_bars = False
     # The default shuffle starts actors, which a small corpus would spend most of its time on.
     documents.context.shuffle_strategy = ShuffleStrategy.SORT_SHUFFLE_PULL_BASED
@@ -144,8 +150,11 @@ def _read(file: Location) -> Dataset:
     return documents
 
 
-def _map(dataset: Dataset, step: Callable[[pa.Table], pa.Table]) -> Dataset:
-    return dataset.map_batches(step, batch_format="pyarrow", batch_size=None)
+def _map(
+    dataset: Dataset, step: Callable[[pa.Table], pa.Table], rows: int | None = None
+) -> Dataset:
+    """Setting `rows` also keeps Ray from fusing the step into the single task that reads."""
+    return dataset.map_batches(step, batch_format="pyarrow", batch_size=rows)
 
 
 def _map_groups(dataset: Dataset, step: Callable[[pa.Table], pa.Table]) -> Dataset:

@@ -1,6 +1,7 @@
 """Running a training stage on Ray Train's workers, with their progress shown by the driver."""
 
 import logging
+import signal
 import tempfile
 import threading
 import time
@@ -46,10 +47,15 @@ def run_on_workers(
                 failure_config=FailureConfig(max_failures=0, controller_failure_limit=2),  # type: ignore[call-arg]
             ),
         )
+        on_interrupt = signal.getsignal(signal.SIGINT)
         try:
             with unwrapping_input_errors():
                 trainer.fit()
+        except SystemExit:  # Ray answers Ctrl-C by exiting as if all had gone well
+            raise KeyboardInterrupt from None
         finally:
+            if signal.getsignal(signal.SIGINT) is not on_interrupt:
+                signal.signal(signal.SIGINT, on_interrupt)
             (scratch / name).remove_folder()
 
 

@@ -59,9 +59,11 @@ class Prompt(Section):
     other_limit: PositiveInt | None = None
 
     @model_validator(mode="after")
-    def _regression_has_two_ends(self) -> Self:
+    def _words_fit(self) -> Self:
         if self.bounds and (len(self.words) != 2 or self.bounds[0] >= self.bounds[1]):
             raise ValueError("regression needs bounds [low, high], and two words in that order")
+        if len(set(self.words.values())) < len(self.words):
+            raise ValueError("two labels have the same word")
         return self
 
 
@@ -69,7 +71,15 @@ class Demonstrations(Section):
     mode: Literal["none", "per_class", "in_context"] = "none"
     sets: PositiveInt
     max_length: MaxLength
+    context_length: MaxLength = 512
     embedder: str | None = None
+
+    @property
+    def length(self) -> int:
+        """The most tokens for a query and its demonstrations together."""
+        return {"none": 0, "per_class": self.max_length, "in_context": self.context_length}[
+            self.mode
+        ]
 
 
 NO_DEMONSTRATIONS = Demonstrations(sets=1, max_length=16)
@@ -120,6 +130,8 @@ class PromptSettings(TrainingSettings):
             and not (self.train and self.dev),
             "a search ranks by fine-tuning, so it needs finetune.steps": self.search.is_wanted
             and not self.finetune.steps,
+            "demonstrations need a length of at least prompt.max_length": demonstrates
+            and self.demonstrations.length < self.prompt.max_length,
             "search.ensemble needs a search": self.search.ensemble > 1
             and not self.search.is_wanted,
             "set train, or finetune.steps=0 with no demonstrations": not self.train

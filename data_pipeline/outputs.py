@@ -43,7 +43,9 @@ class Output:
         """Why writing here would destroy something, if it would."""
         stored = stored_fingerprint(self.folder)
         if stored is None:
-            is_foreign = self.folder.children() and not self._draft.exists()
+            # A sealed draft beside it means that a move was cut short.
+            is_used = self.folder.is_file() or self.folder.children()
+            is_foreign = is_used and not (self._draft / SEAL).exists()
             return f"{self.folder} was not made by kshot" if is_foreign else None
         keys = sorted(stored.keys() | self.fingerprint.keys())
         changed = [key for key in keys if stored.get(key) != self.fingerprint.get(key)]
@@ -59,6 +61,8 @@ class Output:
         (draft / SEAL).write_json(self.fingerprint)
         if (self.folder / SEAL).exists():
             self.folder.filesystem.delete_file((self.folder / SEAL).path)
+        if self.folder.is_file():
+            self.folder.filesystem.delete_file(self.folder.path)
         self.folder.remove_folder()
         if self.folder.is_local:
             draft.filesystem.move(draft.path, self.folder.path)

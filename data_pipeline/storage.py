@@ -17,7 +17,9 @@ from kshot.configs.errors import InputError
 
 
 def without_credentials(text: str) -> str:
-    return re.sub(r"(?<=://)[^/@\s]+@", "", text)
+    """Cuts passwords and signatures from the URIs in `text`."""
+    text = re.sub(r"(?<=://)[^/:\s]*:\S*@", "", text)
+    return re.sub(r"(?i)(?<=[?&])(\w*(?:sig|secret|token|key|password)\w*)=[^&\s]*", r"\1=", text)
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ app = typer.Typer(
 
 Recipe = Annotated[str, typer.Argument(help="A YAML file, or a built-in name such as lpd.")]
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...")]
+ColumnKeys = Annotated[list[str] | None, typer.Argument(metavar="[columns.KEY=VALUE]...")]
 Model = Annotated[str, typer.Argument(help="A model folder, or a name on the Hugging Face hub.")]
 NewFile = Annotated[str | None, typer.Option(help="A new file; by default, standard output.")]
 Descriptions = Annotated[str | None, typer.Option(help="Adds to the model's own descriptions.")]
@@ -63,12 +64,13 @@ for _stage, _help in {
 def evaluate(
     model: Model,
     data: Annotated[str, typer.Argument(help="Labelled examples.")],
+    columns: ColumnKeys = None,
     way: int = 5,
     shot: int = 1,
     queries: Annotated[int, typer.Option(help="Per relation and episode.")] = 1,
     episodes: int = 10_000,
     descriptions: Descriptions = None,
-    seed: int = 0,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
     precision: Precision = "auto",
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
@@ -83,6 +85,7 @@ def evaluate(
         queries=queries,
         episodes=episodes,
         descriptions=descriptions,
+        columns=_columns(columns),
         seed=seed,
         precision=precision,
     )
@@ -93,14 +96,14 @@ def evaluate(
 def predict(
     model: Model,
     texts: Annotated[str, typer.Argument(help="CSV, TSV, JSON Lines, or .txt with a text a line.")],
+    columns: ColumnKeys = None,
     output: NewFile = None,
-    column: Annotated[list[str] | None, typer.Option(help="The text's; twice for pairs.")] = None,
     precision: Precision = "auto",
 ) -> None:
     """Classify texts, into JSON Lines."""
     from kshot.texts.prediction import predict_file
 
-    _emit(output, lambda: predict_file(model, texts, column or [], precision))
+    _emit(output, lambda: predict_file(model, texts, _columns(columns), precision))
 
 
 @app.command()
@@ -157,6 +160,10 @@ def _run(recipe: str, overrides: dict[str, Any], stage: str | None) -> None:
         print(line)
 
 
+def _columns(arguments: list[str] | None) -> dict[str, Any]:
+    return {k.removeprefix("columns."): v for k, v in parse_overrides(arguments or []).items()}
+
+
 def _emit(output: str | None, compute: Callable[[], Iterable[object]]) -> None:
     """Writes JSON Lines to standard output, or to a file that appears only once it is whole."""
     from kshot.data_pipeline.storage import Location
@@ -164,9 +171,10 @@ def _emit(output: str | None, compute: Callable[[], Iterable[object]]) -> None:
     target = Location.of(output) if output else None
     if target and target.exists():
         raise InputError(f"{target} exists; remove it, or choose another --output")
-    lines = (json.dumps(value, ensure_ascii=False) + "\n" for value in compute())
     if target:
         target.parent.make_folder()
+    lines = (json.dumps(value, ensure_ascii=False) + "\n" for value in compute())
+    if target:
         target.write("".join(lines).encode())
     else:
         sys.stdout.writelines(lines)
@@ -175,6 +183,6 @@ def _emit(output: str | None, compute: Callable[[], Iterable[object]]) -> None:
 def main() -> None:
     try:
         app()
-    except InputError as error:
+    except (InputError, OSError) as error:
         print(f"kshot: {error}", file=sys.stderr)
         sys.exit(2)

@@ -31,13 +31,14 @@ def evaluate(
     queries: int = 1,
     episodes: int = 10_000,
     descriptions: str | Path | None = None,
+    columns: Mapping[str, Any] | None = None,
     seed: int = 0,
     precision: Precision = "auto",
 ) -> dict[str, Any]:
     """A classifier's scores on labelled texts, or a relation model's on N-way K-shot episodes."""
     source = resolve_model(str(model))
     if isinstance(read_card(source), PromptCard | ProbeCard):
-        return evaluate_file(model, data, precision)
+        return evaluate_file(model, data, columns or {}, precision)
     try:
         settings = Evaluate(way=[way], shot=[shot], queries=queries, episodes=episodes)
     except ValidationError as error:
@@ -59,8 +60,8 @@ def headline(scores: Mapping[str, Any]) -> dict[str, str]:
 def caveats(scores: Mapping[str, Any]) -> list[str]:
     seen = {stage: scores.get(f"seen_in_{stage}") for stage in ("pretraining", "finetuning")}
     lines = [f"seen in {stage}: {', '.join(names)}" for stage, names in seen.items() if names]
-    if scores.get("also_in_training"):
-        lines.append(f"{scores['also_in_training']:,} of these texts are also training examples")
+    overlap = scores.get("also_in", {}).items()
+    lines += [f"{count:,} of these examples are also in {file}" for file, count in overlap if count]
     if scores["shortened"]:
         lines.append(f"{scores['shortened']:,} inputs lost context to the length limit")
     return lines

@@ -109,7 +109,7 @@ def _text_model(
     if text or not data:
         texts = [Text(tuple(text or _SOME_TEXTS[: card.parts]), origin="--text")]
     else:
-        texts = texts_for(card, data, labelled=False)[:_SHOWN]
+        texts = texts_for(card, data, {}, labelled=False)[:_SHOWN]
     model = load_text_model(folder, "auto")
     for example in texts:
         yield " | ".join(map(_quoted, example.parts))

@@ -38,7 +38,9 @@ def run_stages(settings: MethodSettings, goal: str | None) -> dict[str, Any]:
         if not settings.overwrite:
             _refuse_to_destroy(pending, output)
         executor.barrier()
-        if executor.is_leader:
+        # Repeating an early stage of a finished run leaves that run's summary alone.
+        summarizes = executor.is_leader and bool(pending or goal in (None, "finetune"))
+        if summarizes:
             _write_config(settings, output)
         for stage in stages:
             if stage not in pending:
@@ -52,6 +54,8 @@ def run_stages(settings: MethodSettings, goal: str | None) -> dict[str, Any]:
     if not (output / "checkpoints").children():
         (output / "checkpoints").remove_folder()
     metrics = {key: value for stage in stages for key, value in stage.metrics().items()}
+    if not summarizes:
+        return metrics
     details = {key: value for stage in stages for key, value in stage.report().items()}
     (output / METRICS).write_json(metrics)
     (output / REPORT).write(render_report(settings, _as_yaml(settings), metrics, details).encode())

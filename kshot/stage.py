@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
+from kshot.configs.errors import InputError
 from kshot.configs.loading import flatten
 from kshot.configs.schema import Settings, TrainingSettings
 from kshot.data_pipeline.outputs import Fingerprint, Output, digest, stored_fingerprint
@@ -74,6 +75,11 @@ class Stage(ABC, Generic[S, Data]):
     def adopt(self) -> bool:
         """Accepts what an earlier command left in the folder, if it left anything."""
         if fingerprint := stored_fingerprint(self.folder):
+            upstream = self._upstream() if self.makes_model else {}
+            if changed := [key for key, value in upstream.items() if fingerprint.get(key) != value]:
+                raise InputError(
+                    f"{self.folder} was made with other {changed[0]}; give that, or make it again"
+                )
             self.output = Output(self.folder, fingerprint)
         return bool(fingerprint)
 

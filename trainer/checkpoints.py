@@ -1,5 +1,6 @@
 """Checkpoints as whole tensors in safetensors, so that any workers and ZeRO stage can resume."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from kshot.trainer.engine import MOMENTS, Tensors
 from kshot.trainer.loss_scaling import LossScale
 
 FORMAT = 1
+_OWN_NAME = re.compile(r"step-\d{9}(\.partial)?")
 
 
 class TrainingState(BaseModel):
@@ -41,11 +43,7 @@ class Checkpoints:
     fingerprint: Fingerprint
 
     def latest(self) -> Output | None:
-        whole = [
-            child
-            for child in self.folder.children()
-            if child.name.removeprefix("step-").isdigit() and stored_fingerprint(child)
-        ]
+        whole = [c for c in self._own() if c.name[-1].isdigit() and stored_fingerprint(c)]
         return Output(whole[-1], self.fingerprint) if whole else None
 
     def load(self) -> Snapshot:
@@ -70,9 +68,18 @@ class Checkpoints:
             (folder / "state.json").write_text(snapshot.state.model_dump_json())
             for name, tensors in (parts | snapshot.moments).items():
                 save_file(tensors, _file(folder, name))
-        for child in self.folder.children():
-            if child.name != output.folder.name:
+        self.clear(but=output.folder.name)
+
+    def clear(self, but: str | None = None) -> None:
+        """Removes only what kshot wrote: the folder may be one that the user had before."""
+        for child in self._own():
+            if child.name != but:
                 child.remove_folder()
+        if not self.folder.children():
+            self.folder.remove_folder()
+
+    def _own(self) -> list[Location]:
+        return [child for child in self.folder.children() if _OWN_NAME.fullmatch(child.name)]
 
 
 def _file(folder: Path, name: str) -> Path:

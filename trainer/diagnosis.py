@@ -1,7 +1,7 @@
 """Where a model goes wrong, as plain data for the report."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,6 +13,15 @@ _CHARACTERS_QUOTED = 600
 class Evaluation(NamedTuple):
     scores: dict[str, Any]
     diagnosis: dict[str, Any]
+
+    def with_overlap(
+        self, scored: Sequence[Hashable], others: Mapping[str, Sequence[Hashable]]
+    ) -> Self:
+        """Adds how many of the scored examples stand in each of the other files too."""
+        overlap = {
+            name: sum(map(set(examples).__contains__, scored)) for name, examples in others.items()
+        }
+        return self._replace(scores=self.scores | {"also_in": overlap})
 
 
 def diagnose_classes(

@@ -28,5 +28,5 @@ class Job(Generic[S]):
                 if save:
                     save(draft)
                 (draft / "training.json").write_json(state.model_dump(exclude={"loss_scale"}))
-            self.checkpoints.folder.remove_folder()
+            self.checkpoints.clear()
         world.barrier()

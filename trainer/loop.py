@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
+from kshot.configs.errors import InputError
 from kshot.configs.schema import Optimization, TrainingSettings
 from kshot.trainer.checkpoints import Checkpoints, Snapshot, TrainingState
 from kshot.trainer.encoder import Encoder
@@ -29,6 +30,10 @@ def train(
     settings, world, validation = job.settings, World.current(), objective.validation
     snapshot = job.checkpoints.load()
     state, best_weights = snapshot.state, snapshot.best_weights
+    if len(set(*world.exchange(state.step))) > 1:
+        raise InputError(
+            f"the workers see different checkpoints: {job.checkpoints.folder} is not shared"
+        )
     tensorboard = job.tensorboard if world.is_leader else None
 
     with ExitStack() as stack:

@@ -31,11 +31,18 @@ def sentence_keys(sentences: Sequence[str]) -> np.ndarray:
     return np.frombuffer(digests, "<u8")
 
 
+def held_out_keys(texts: Sequence[str], language: str) -> np.ndarray:
+    """An evaluation example may hold several sentences, and the corpus has them one by one."""
+    return sentence_keys(
+        [*texts, *(s for text in texts for s in sentencex.segment(language, text))]
+    )
+
+
 @dataclass(frozen=True)
 class Aligner:
     graph: Graph
     held_out: np.ndarray
-    """`sentence_keys` of the evaluation sentences."""
+    """From `held_out_keys`."""
     language: str
     seed: int
 

@@ -35,7 +35,7 @@ class Demonstrator:
         bare = self._encoding.encode(query)
         if self._settings.mode == "none":
             return bare
-        room = self._settings.max_length - len(bare.ids)
+        room = self._settings.length - len(bare.ids)
         others = np.delete(np.arange(len(self._pool)), [] if itself is None else itself)
         if self._settings.mode == "in_context":
             return self._encoding.encode(query, before=self._in_context(others, room, rng))

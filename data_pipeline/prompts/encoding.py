@@ -81,19 +81,16 @@ class PromptEncoding:
         return Encoded(ids, masks or (0,), shortened, first_segment=ids.index(self._sep) + 1)
 
     def windows(self, filled: Filled) -> list[Encoded]:
-        """Equal runs of the longest text, each in the template, so that none of it is lost."""
-        longest = max(range(len(filled.slots)), key=lambda slot: len(filled.slots[slot]))
-        ids = filled.slots[longest]
-        room = max(self.text_room - (filled.length - len(ids)), self.text_room // len(filled.slots))
-        count = max(1, math.ceil(len(ids) / room))
-        runs = (
-            ids[part.start : part.stop]
-            for part in (share(len(ids), n, count) for n in range(count))
-        )
-        others = filled.slots
-        return [
-            self.encode(Filled([*others[:longest], run, *others[longest + 1 :]])) for run in runs
-        ]
+        """The template with run after run of each text that is too long, so that none is lost."""
+        rooms = list(map(len, _trimmed(filled.slots, self.text_room)))
+        texts = list(zip(filled.slots, rooms, strict=True))
+        count = max((math.ceil(len(ids) / room) for ids, room in texts if ids), default=1)
+
+        def run(ids: list[int], room: int, number: int) -> list[int]:
+            part = share(len(ids), number, count)
+            return ids if len(ids) <= room else ids[part.start : part.stop]
+
+        return [self.encode(Filled([run(*text, n) for text in texts])) for n in range(count)]
 
     def _render(self, filled: Filled, room: int) -> list[int]:
         texts = iter(_trimmed(filled.slots, room))

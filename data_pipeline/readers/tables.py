@@ -2,6 +2,7 @@
 
 import csv
 from collections import Counter
+from collections.abc import Collection
 from itertools import dropwhile
 from typing import NamedTuple
 
@@ -10,7 +11,9 @@ from kshot.data_pipeline.readers.lines import MAX_LINE_CHARACTERS, read_lines, t
 from kshot.data_pipeline.storage import Location
 
 _SEPARATORS = "\t,;|"
+_NO_SEPARATOR = "\x1f"
 _LINES_TO_SAMPLE = 200
+_TITLE_LINES = 4
 
 
 class Row(NamedTuple):
@@ -18,23 +21,25 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def read_table(file: Location) -> tuple[list[Row], str]:
-    """The rows that are not empty, and the separator."""
+def read_table(file: Location, lone_headers: Collection[str]) -> tuple[list[Row], str]:
+    """The rows that are not empty, and the separator. A lone header means a single column."""
     csv.field_size_limit(MAX_LINE_CHARACTERS)
     lines = [line for _, line in read_lines(file, blank=True)]
     rows, separator = _plain_tabs(lines), "\t"
-    if rows is None:
+    if any(line.strip().strip('"').casefold() in lone_headers for line in lines[:_TITLE_LINES]):
+        rows = _quoted(lines, _NO_SEPARATOR, file)
+    elif rows is None:
         separator = max(_SEPARATORS, key=lambda each: _regularity(lines[:_LINES_TO_SAMPLE], each))
         rows = _quoted(lines, separator, file)
     return [row for row in rows if any(row.cells)], separator
 
 
-def _regularity(lines: list[str], separator: str) -> float:
-    """The share of rows that split into the same number of cells, if that is more than one."""
+def _regularity(lines: list[str], separator: str) -> tuple[float, int]:
+    """The share of rows that split alike. In a tie, a mark that a space follows is punctuation."""
     rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     widths = Counter(len(row) for row in rows if "".join(row).strip())
     agreeing = max((count for width, count in widths.items() if width > 1), default=0)
-    return agreeing / max(widths.total(), 1)
+    return agreeing / max(widths.total(), 1), -"".join(lines).count(f"{separator} ")
 
 
 def _plain_tabs(lines: list[str]) -> list[Row] | None:

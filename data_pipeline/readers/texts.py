@@ -7,7 +7,7 @@ from kshot.configs.errors import InputError
 from kshot.configs.texts import Columns
 from kshot.data_pipeline.readers.columns import LAST, Table
 from kshot.data_pipeline.readers.lines import read_lines
-from kshot.data_pipeline.readers.tables import Row, read_table
+from kshot.data_pipeline.readers.tables import Row
 from kshot.data_pipeline.records import Text
 from kshot.data_pipeline.storage import Location
 
@@ -15,37 +15,47 @@ from kshot.data_pipeline.storage import Location
 class TextFile(NamedTuple):
     texts: list[Text]
     columns: Columns
-    """Where they were found."""
+    """How to read another file like this one: the header's names, or else what was set."""
+    summary: str
 
 
 def read_texts(
     file: Location, columns: Columns, *, labelled: bool = True, required: bool = True
 ) -> TextFile:
     """Unless `columns` are `required`, a file that lacks them is read by its own."""
-    suffixes = file.name.lower().split(".")[1:]
+    suffixes = set(file.name.lower().split(".")[1:])
     if "txt" in suffixes and not labelled:
-        lines = read_lines(file)
-        return TextFile([Text((line.strip(),), None, f"{file}:{n}") for n, line in lines], columns)
-    if "jsonl" in suffixes:
-        table = _json_lines(file)
-    else:
-        table = Table.of(file, read_table(file)[0], columns)
+        lines = list(read_lines(file))
+        if not lines or not all("\t" in line.strip() for _, line in lines):
+            texts = [Text((line.strip(),), None, f"{file}:{number}") for number, line in lines]
+            return TextFile(texts, columns, f"{len(texts):,} lines")
+    table = _json_lines(file) if suffixes & {"jsonl", "json"} else Table.read(file, columns)
     if not required and not _has(table, columns, labelled):
-        columns = Columns()
+        return read_texts(file, Columns(), labelled=labelled)
     return texts_in(table, columns, labelled)
 
 
 def texts_in(table: Table, columns: Columns, labelled: bool) -> TextFile:
     places, label_place = table.choose(columns, labelled)
+    needed = [*places, *([label_place] if labelled and label_place is not None else [])]
     texts = []
     for line, cells in table.body:
-        label = cells[label_place] if labelled and label_place is not None else None
+        if len(cells) <= max(needed):
+            raise InputError(
+                f"{table.file}:{line}: the row ends before '{table.names[max(needed)]}'"
+            )
+        label = cells[needed[-1]] if labelled else None
         if label == "":
             raise InputError(f"{table.file}:{line}: the label is empty")
         texts.append(Text(tuple(cells[place] for place in places), label, f"{table.file}:{line}"))
-    label_name = None if label_place is None else table.names[label_place] or str(label_place)
-    names = [table.names[place] or str(place) for place in places]
-    return TextFile(texts, Columns(text=names, label=LAST if columns.label == LAST else label_name))
+
+    names = [table.names[place] or str(place) for place in needed]
+    summary = f"{len(texts):,} rows; text in column {' and '.join(names[: len(places)])}"
+    if labelled:
+        summary += f", label in {names[-1]}"
+    if labelled and table.header:
+        columns = Columns(text=names[:-1], label=LAST if columns.label == LAST else names[-1])
+    return TextFile(texts, columns, summary)
 
 
 def _has(table: Table, columns: Columns, labelled: bool) -> bool:

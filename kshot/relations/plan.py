@@ -11,6 +11,7 @@ from kshot.execution import Executor
 from kshot.relations.evaluation import descriptions_in, note_undescribed, possible_tasks
 from kshot.relations.stages import Finetune, Labelled, Prepare, Pretrain, Score
 from kshot.stage import AnyStage
+from kshot.trainer.cards import relation_card
 
 _MISSING = {
     None: "nothing to run: set train, test, or corpus.documents, .triples and .entities",
@@ -32,11 +33,11 @@ def plan_stages(settings: RelationSettings, goal: str | None, executor: Executor
         return is_planned
 
     has_corpus = bool(settings.corpus.documents)
-    has_shards = consider(Prepare, has_corpus)
-    if has_shards and not has_corpus:
-        _refuse_leak(Shards.open(stages[-1].folder), labelled, settings)
-    if goal == "pretrain" or (goal != "prepare" and settings.pretrain.steps != 0):
-        consider(Pretrain, has_shards if goal == "pretrain" else has_corpus)
+    pretrains = goal == "pretrain" or (goal != "prepare" and settings.pretrain.steps != 0)
+    has_shards = (has_corpus or pretrains) and consider(Prepare, has_corpus)
+    has_encoder = pretrains and consider(Pretrain, has_shards if goal == "pretrain" else has_corpus)
+    if has_encoder and not has_corpus:
+        _refuse_leak(stages[0] if goal == "pretrain" else stages[-1], labelled, settings)
     if goal in (None, "finetune"):
         consider(Finetune, bool(settings.train) or settings.finetune.steps == 0)
         if settings.test:
@@ -67,12 +68,19 @@ def _read_labelled(settings: RelationSettings) -> Labelled:
     return Labelled(descriptions, train, dev, test, tasks)
 
 
-def _refuse_leak(shards: Shards, labelled: Labelled, settings: RelationSettings) -> None:
-    leaked = sorted(labelled.evaluation_relations & shards.manifest.relations.keys())
+def _refuse_leak(adopted: AnyStage, labelled: Labelled, settings: RelationSettings) -> None:
+    """An earlier command may not have known of dev and test."""
+    folder = adopted.folder
+    seen = (
+        relation_card(folder).pretrained_on
+        if adopted.makes_model
+        else Shards.open(folder).manifest.relations
+    )
+    leaked = sorted(labelled.evaluation_relations.intersection(seen))
     if leaked and settings.corpus.exclude_evaluation:
         raise InputError(
-            f"{shards.folder} holds the evaluation relations {', '.join(leaked)}; "
-            "prepare with dev and test set, or add corpus.exclude_evaluation=false"
+            f"{folder} holds the evaluation relations {', '.join(leaked)}; "
+            "prepare and pre-train with dev and test set, or add corpus.exclude_evaluation=false"
         )
 
 

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from kshot.configs.errors import InputError
 from kshot.configs.relations import RelationSettings
 from kshot.console import note
-from kshot.data_pipeline.corpus.alignment import Aligner, sentence_keys
+from kshot.data_pipeline.corpus.alignment import Aligner, held_out_keys
 from kshot.data_pipeline.corpus.graph import Graph
 from kshot.data_pipeline.corpus.shards import Shards
 from kshot.data_pipeline.outputs import Fingerprint
@@ -52,7 +53,15 @@ class Prepare(Stage[RelationSettings, Labelled]):
             held_out = [example.text for example in labelled.dev + labelled.test]
         entities = read_entities(Location.of(str(corpus.entities)))
         graph = Graph.build(entities, read_triples(Location.of(str(corpus.triples))), excluded)
-        aligner = Aligner(graph, sentence_keys(held_out), corpus.language, self.settings.seed)
+        if unknown := sorted(set(corpus.exclude_relations) - set(graph.relations)):
+            raise InputError(
+                f"corpus.exclude_relations: no '{unknown[0]}' in the graph (lists are [a,b])"
+            )
+        if excluded:
+            note(f"  {len(graph.excluded)} of {len(excluded)} held-out relations are in the graph")
+        aligner = Aligner(
+            graph, held_out_keys(held_out, corpus.language), corpus.language, self.settings.seed
+        )
         self.executor.connect()
 
         from kshot.cluster.prepare import write_shards
@@ -94,11 +103,10 @@ class Finetune(TrainingStage[RelationSettings, Labelled]):
     name, folder_name, doing = "finetune", "model", "training on episodes"
 
     def fingerprint(self) -> Fingerprint:
-        keys = ["seed", "precision", "finetune"]
+        values, evaluate = self._values("seed", "precision", "finetune"), self.settings.evaluate
         if self.settings.dev:
-            keys += ["evaluate.way", "evaluate.shot", "evaluate.queries", "evaluate.episodes"]
-        files = self._checksums("descriptions", "train", "dev")
-        return self._values(*keys) | files | self._upstream()
+            values["evaluate"] = [*Task.all_of(evaluate)[0], evaluate.episodes]
+        return values | self._checksums("descriptions", "train", "dev") | self._upstream()
 
     def run(self, on_progress: OnProgress) -> None:
         from kshot.trainer.relations.training import finetune
@@ -113,7 +121,10 @@ class Score(ScoreStage[RelationSettings, Labelled]):
         return settings | self._checksums("descriptions", "test") | self._upstream()
 
     def evaluate(self, on_progress: OnProgress) -> dict[str, Evaluation]:
-        evaluations = {"test": self._evaluate(self.source, on_progress)}
+        others = {"train": self.data.train, "dev": self.data.dev}
+        evaluations = {
+            "test": self._evaluate(self.source, on_progress).with_overlap(self.data.test, others)
+        }
         was_trained = self.previous and self.previous.makes_model
         if self.settings.baseline and was_trained:
             evaluations["baseline"] = self._evaluate(

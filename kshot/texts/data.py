@@ -27,9 +27,8 @@ class LabelledTexts:
         found = {key: read_texts(Location.of(f), settings.columns) for key, f in files.items() if f}
         if not found:
             raise InputError("nothing to run: set train or test")
-        for key, (texts, columns) in found.items():
-            names = " and ".join(map(repr, columns.text))
-            note(f"{key}: {len(texts):,} examples; text in {names}, label in {columns.label!r}")
+        for key, file in found.items():
+            note(f"{key}: {file.summary}")
         train, dev, test = (found[key].texts if key in found else [] for key in files)
         if dev and {text.parts for text in dev} == {text.parts for text in test}:
             raise InputError("dev and test are the same examples, and test must choose nothing")
@@ -43,6 +42,6 @@ class LabelledTexts:
         return cls(train, dev, test, next(iter(found.values())).columns, parts)
 
     def with_overlap(self, evaluation: Evaluation, texts: list[Text]) -> Evaluation:
-        trained_on = {text.parts for text in self.train}
-        overlap = {"also_in_training": sum(text.parts in trained_on for text in texts)}
-        return evaluation._replace(scores=evaluation.scores | overlap)
+        others = {"train": self.train} | ({} if texts is self.dev else {"dev": self.dev})
+        parts = {name: [text.parts for text in group] for name, group in others.items()}
+        return evaluation.with_overlap([text.parts for text in texts], parts)

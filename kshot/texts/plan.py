@@ -19,7 +19,7 @@ def plan_text_stages(
         wanted = {
             PromptSearch: settings.search.is_wanted,
             PromptFinetune: True,
-            PromptScore: data.test,
+            PromptScore: data.test or data.dev,
         }
     else:
         wanted = {Fit: True, ProbeScore: data.test or data.dev}

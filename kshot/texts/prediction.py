@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kshot.configs.errors import InputError
+from pydantic import ValidationError
+
+from kshot.configs.errors import InputError, first_problem
 from kshot.configs.schema import Precision
 from kshot.configs.texts import Columns
 from kshot.console import note, showing_progress
@@ -41,37 +43,36 @@ def load_text_model(folder: Location, precision: Precision) -> PromptModel | Pro
 
 
 def texts_for(
-    card: PromptCard | ProbeCard,
-    file: str | Path,
-    *,
-    labelled: bool,
-    columns: Columns | None = None,
+    card: PromptCard | ProbeCard, file: str | Path, columns: Mapping[str, Any], *, labelled: bool
 ) -> list[Text]:
-    """Read by the training file's columns where the file has them."""
-    found = read_texts(
-        Location.of(file), columns or card.columns, labelled=labelled, required=bool(columns)
-    )
+    """With no `columns`, those of the training file are tried first."""
+    try:
+        chosen = Columns.model_validate(columns) if columns else card.columns
+    except ValidationError as error:
+        raise InputError(f"columns.{first_problem(error)}") from None
+    found = read_texts(Location.of(file), chosen, labelled=labelled, required=bool(columns))
+    note(f"{Location.of(file)}: {found.summary}")
     check_parts(found.texts, card.parts)
     if labelled:
         targets_of(found.texts, card.labels, card.bounds)
     return found.texts
 
 
-def evaluate_file(model: str | Path, file: str | Path, precision: Precision) -> dict[str, Any]:
+def evaluate_file(
+    model: str | Path, file: str | Path, columns: Mapping[str, Any], precision: Precision
+) -> dict[str, Any]:
     folder = Location.of(model)
     card = text_card(folder)
-    texts = texts_for(card, file, labelled=True)
+    texts = texts_for(card, file, columns, labelled=True)
     return evaluate_texts(card, texts, _predict(folder, texts, precision)).scores
 
 
 def predict_file(
-    model: str, file: str, columns: list[str], precision: Precision
+    model: str, file: str, columns: Mapping[str, Any], precision: Precision
 ) -> Iterator[dict[str, Any]]:
     folder = Location.of(model)
     card = text_card(folder)
-    texts = texts_for(
-        card, file, labelled=False, columns=Columns(text=columns[:2]) if columns else None
-    )
+    texts = texts_for(card, file, columns, labelled=False)
     if not texts:
         return
     probabilities, shortened = _predict(folder, texts, precision)

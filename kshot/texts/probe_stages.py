@@ -53,7 +53,7 @@ class Fit(Stage[ClassifySettings, LabelledTexts]):
         card = text_card(self.folder)
         return diagnosis_in(self._validation.folder) | {
             "card": card.model_dump(),
-            "template": TEMPLATES[card.parts],
+            "templates": TEMPLATES[card.parts],
         }
 
     @property

@@ -60,7 +60,7 @@ class PromptSearch(PromptTraining):
 
         settings, search = self.settings, self.settings.search
         file = search.template_file
-        prompts = read_templates(Location.of(file), settings.prompt) if file else []
+        prompts = read_templates(Location.of(file), settings.prompt, note) if file else []
         if search.templates:
             prompts += propose_templates(
                 resolve_model(search.generator),
@@ -76,7 +76,7 @@ class PromptSearch(PromptTraining):
         from kshot.trainer.prompts.word_search import propose_words
 
         settings, file = self.settings, self.settings.search.mapping_file
-        prompts = read_mappings(Location.of(file), prompt) if file else []
+        prompts = read_mappings(Location.of(file), prompt, note) if file else []
         if count:
             search = settings.search.model_copy(update={"words": count})
             prompts += propose_words(

@@ -93,15 +93,16 @@ class PromptScore(ScoreStage[PromptSettings, LabelledTexts]):
         from kshot.trainer.prompts.model import PromptModel
 
         settings, data = self.settings, self.data
+        name, texts = ("test", data.test) if data.test else ("dev", data.dev)
         trained = load_text_model(self.root / PromptFinetune.folder_name, settings.precision)
-        result = evaluate_texts(trained.card, data.test, trained.predict(data.test, on_progress))
-        evaluations = {"test": data.with_overlap(result, data.test)}
+        result = evaluate_texts(trained.card, texts, trained.predict(texts, on_progress))
+        evaluations = {name: data.with_overlap(result, texts)}
         del trained
         if settings.baseline and settings.finetune.steps:
             card = card_for(settings, data, settings.prompt, NO_DEMONSTRATIONS)
             source = resolve_model(settings.model)
             untrained = PromptModel.start(source, card, [], settings.precision, settings.seed)
             evaluations["baseline"] = evaluate_texts(
-                card, data.test, untrained.predict(data.test, on_progress)
+                card, texts, untrained.predict(texts, on_progress)
             )
         return evaluations

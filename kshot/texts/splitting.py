@@ -11,7 +11,6 @@ from kshot.console import note
 from kshot.data_pipeline.labels import class_numbers, labels_in, shares
 from kshot.data_pipeline.prompts.splits import draw_split, table_text
 from kshot.data_pipeline.readers.columns import Table
-from kshot.data_pipeline.readers.tables import read_table
 from kshot.data_pipeline.readers.texts import texts_in
 from kshot.data_pipeline.storage import Location
 
@@ -25,8 +24,8 @@ def write_splits(
     if isinstance(settings, RelationSettings):
         raise InputError(f"{recipe} is not a recipe for texts")
     file = Location.of(data)
-    rows, separator = read_table(file)
-    table = Table.of(file, rows, settings.columns)
+    table = Table.read(file, settings.columns)
+    separator = table.separator
     texts = texts_in(table, settings.columns, labelled=True).texts
     if isinstance(settings, PromptSettings) and settings.prompt.bounds:
         labels, classes = ["low", "high"], (shares(texts, settings.prompt.bounds) >= 0.5).tolist()

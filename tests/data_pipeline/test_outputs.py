@@ -51,4 +51,5 @@ def test_a_users_own_folder_is_a_conflict(folder):
 
 
 def test_credentials_are_cut_from_uris():
-    assert without_credentials("a: s3://key:se%2Fcret@bucket/x@y") == "a: s3://bucket/x@y"
+    assert without_credentials("a: s3://key:se/cr@t@bucket/x") == "a: s3://bucket/x"
+    assert without_credentials("abfs://box@host/x?se=1&sig=abc") == "abfs://box@host/x?se=1&sig="

@@ -70,7 +70,33 @@ def test_known_names_win_over_other_columns(read):
 def test_texts_to_predict_need_no_label(read):
     expected = [("a, b", None), ("NA", None)]
     assert read('text\n"a, b"\nNA\n', labelled=False) == expected
+    assert read("Tickets\ntext\na, b\nNA\n", labelled=False) == expected
     assert read("a, b\n\nNA\n", "a.txt", labelled=False) == expected
+    assert read("text\tid\na, b\t1\nNA\t2\n", "a.txt", labelled=False) == expected
+    assert read('1,"a, b"\n2,NA\n', labelled=False) == expected
+    with pytest.raises(InputError, match="which column holds the text"):
+        read("Hi there, I was charged\nWell, it broke\n", labelled=False)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "What did the customer say?,Category\nHi I paid,topic\nIt broke,bug\n",
+        "text,topic\nHi I paid,topic\ntext,topic\nIt broke,bug\n",
+        "Tickets export,2024-01-01\ntext,label\nHi I paid,topic\nIt broke,bug\n",
+        "text,label,notes\nHi I paid,topic\nIt broke,bug,urgent\n",
+        "subject,description,label\nHi I paid,,topic\nIt broke,,bug\n",
+    ],
+)
+def test_headers_as_people_write_them(read, content):
+    assert read(content) == [("Hi I paid", "topic"), ("It broke", "bug")]
+
+
+def test_a_comma_in_every_text_is_not_the_separator(read):
+    assert read("Hi, I paid;a\nWell, it broke;a\n") == [
+        ("Hi, I paid", "a"),
+        ("Well, it broke", "a"),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -81,6 +107,9 @@ def test_texts_to_predict_need_no_label(read):
         ('text,label\na,x\n"b,x\nc,y\n', "file.csv:3: a quote"),
         ("id,note,team\n1,a,x\n2,b,x\n", "Set columns.text to one of: id, note, team"),
         ("text,label,Label\na,x,y\n", "two columns are named 'label'"),
+        ("Cancel plan,leaving\nIt broke,bug\nA crash,bug\n", "file.csv:1: is this a header"),
+        ("id,text\n1,a\n2,b\n3,c\n", "which column holds the label"),
+        ("text,label\na,x\nb\n", "file.csv:3: the row ends before 'label'"),
         ("text,label\n", "no rows"),
         ("\n", "empty"),
     ],

@@ -35,6 +35,7 @@ def run(bert, topics, tmp_path):
         "finetune.steps": 4,
         "finetune.lr": 3e-3,
         "demonstrations.sets": 2,
+        "demonstrations.context_length": 128,
     }
     return lambda output="run", **keys: kshot.run("lmbff", common, output=tmp_path / output, **keys)
 
@@ -47,7 +48,7 @@ def probabilities(folder, topics):
 def test_fine_tuning_learns_and_the_saved_model_scores_the_same(run, tmp_path, template):
     metrics = run(prompt={"template": template}, finetune={"steps": 150}, dev=None)
     assert metrics["test"]["accuracy"] > 0.9 > 0.6 > metrics["baseline"]["accuracy"]
-    assert metrics["test"].pop("also_in_training") == 42
+    assert metrics["test"].pop("also_in") == {"train": 42, "dev": 0}
     assert (
         kshot.evaluate(tmp_path / "run/model", tmp_path / "train.csv", precision="fp32")
         == metrics["test"]
@@ -74,7 +75,7 @@ def test_regression_on_pairs_spans_a_scale_from_1_to_5(run, topics, tmp_path):
     }
     keys = {"train": file, "dev": None, "test": file, "finetune": {"steps": 250}}
     assert run(prompt=prompt, metric="pearson", **keys)["test"]["pearson"] > 0.9
-    values = [row["value"] for row in predict_file(tmp_path / "run/model", file, [], "fp32")]
+    values = [row["value"] for row in predict_file(tmp_path / "run/model", file, {}, "fp32")]
     assert 1 <= min(values) < 1.2
     assert 4.8 < max(values) <= 5
 

@@ -55,11 +55,15 @@ def test_every_stage_runs_on_two_workers_with_the_test_relations_held_out(
     assert all(part in shown for part in ("excluded_relation", "support, ", "[E1]", "[/E2]"))
 
 
-def test_separate_commands_build_on_each_other_and_report_a_leak(ray_cluster, bert, tmp_path):
+def test_separate_commands_build_on_each_other_and_report_a_leak(
+    ray_cluster, bert, roberta, tmp_path
+):
     run_stages(quick_settings(bert, tmp_path, **CORPUS), "prepare")
     run_stages(quick_settings(bert, tmp_path), "pretrain")
-    with pytest.raises(InputError, match="holds the evaluation relations acquired_by"):
+    with pytest.raises(InputError, match="encoder holds the evaluation relations acquired_by"):
         run_stages(quick_settings(bert, tmp_path, **LABELLED), "finetune")
+    with pytest.raises(InputError, match="encoder was made with other model"):
+        run_stages(quick_settings(roberta, tmp_path, train=LABELLED["train"]), "finetune")
     leaky = quick_settings(bert, tmp_path, corpus={"exclude_evaluation": False}, **LABELLED)
     assert run_stages(leaky, "finetune")["test"]["seen_in_pretraining"] == TEST_RELATIONS
 
@@ -86,6 +90,12 @@ def test_changed_inputs_neither_reuse_nor_destroy(finetuned, tmp_path):
     assert weights.read_bytes() != before[weights]
 
 
+def test_a_users_own_checkpoints_are_left_alone(finetuned, tmp_path):
+    (tmp_path / "checkpoints/model/epoch-3").mkdir(parents=True)
+    finetuned(output=".", checkpoint={"every": 2})
+    assert [path.name for path in (tmp_path / "checkpoints/model").iterdir()] == ["epoch-3"]
+
+
 def test_a_users_own_config_is_left_alone(finetuned, tmp_path):
     (tmp_path / "config.yaml").write_text("mine")
     with pytest.raises(InputError, match=r"config\.yaml was not made by kshot"):
@@ -110,6 +120,7 @@ def test_training_learns_and_dev_picks_the_checkpoint(finetuned, tmp_path):
     scores = kshot.evaluate(tmp_path / "run/model", SAMPLE / "train.json", **options)
     assert scores["accuracy"] == metrics["finetune"]["best_score"] > 0.5
     assert len(scores["seen_in_finetuning"]) == 12
+    assert metrics["test"].pop("also_in") == {"train": 0, "dev": 0}
     assert (
         kshot.evaluate(tmp_path / "run/model", SAMPLE / "test.json", **options) == metrics["test"]
     )
@@ -117,7 +128,7 @@ def test_training_learns_and_dev_picks_the_checkpoint(finetuned, tmp_path):
 
 def test_no_steps_scores_the_model_as_it_is(finetuned):
     metrics = finetuned(train=None, finetune={"steps": 0})
-    assert metrics["test"] == metrics["baseline"]
+    assert metrics["test"]["tasks"] == metrics["baseline"]["tasks"]
 
 
 @pytest.mark.parametrize(

@@ -15,11 +15,10 @@ from kshot.data_pipeline.records import Text
 from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import Source
 from kshot.trainer.cards import EMBEDDER, ProbeCard
-from kshot.trainer.embedder import Embedder
 from kshot.trainer.metrics import Predictions
 from kshot.trainer.pretrained import save_model
 from kshot.trainer.probes.head import SENTENCE, LinearHead, Views, fit_head
-from kshot.trainer.probes.views import Reader
+from kshot.trainer.probes.views import TEMPLATES, Reader
 from kshot.trainer.progress import OnProgress, ignore_progress
 
 MAX_CLASSES, MAX_EXAMPLES = 1000, 50_000
@@ -96,14 +95,13 @@ class ProbeModel:
         return Predictions(torch.cat(trained).numpy()), Predictions(torch.cat(untrained).numpy())
 
     def tokens(self, text: Text) -> dict[str, list[str]]:
-        readers: dict[str, Reader | Embedder] = {
-            "prompt": self.reader,
-            "embedder": self.reader.embedder,
-        }
+        reader, embedder = self.reader, self.reader.embedder
+        inputs = {t: (reader.tokenizer, reader.windows([text], t)) for t in TEMPLATES[reader.parts]}
+        inputs["embedder"] = embedder.tokenizer, embedder.windows([text])
         return {
-            f"{name} window {number}": list(reader.tokenizer.convert_ids_to_tokens(window.ids))
-            for name, reader in readers.items()
-            for number, window in enumerate(reader.windows([text])[0], start=1)
+            f"{name} (window {number})": list(tokenizer.convert_ids_to_tokens(window.ids))
+            for name, (tokenizer, (windows,)) in inputs.items()
+            for number, window in enumerate(windows, start=1)
         }
 
     def _views(self, texts: Sequence[Text], on_progress: OnProgress) -> Iterator[Views]:

@@ -25,7 +25,11 @@ from kshot.trainer.pretrained import check_model, load_model
 from kshot.trainer.probes.head import SENTENCE
 from kshot.trainer.progress import OnProgress
 
-TEMPLATES = {1: "{text} It was {mask}.", 2: "{text} {mask}, {text2:lower}"}
+TEMPLATES = {
+    1: ["{text} It was {mask}.", '"{text}" The answer is {mask}.'],
+    2: ["{text} {mask}, {text2:lower}"],
+}
+"""By the number of texts in an example. The first gives three views, and any other one."""
 _WINDOW = 128
 # As shares of the depth. The last layers serve the next word more than the meaning.
 _MASK_DEPTH, _MEAN_DEPTH = 5 / 6, 2 / 3
@@ -50,19 +54,23 @@ class Reader:
         network, tokenizer = load_model(model, "trained language"), load_tokenizer(model)
         return cls(network, tokenizer, Embedder.load(embedder, precision), parts, precision)
 
-    def windows(self, texts: Sequence[Text]) -> list[list[Encoded]]:
+    def windows(self, texts: Sequence[Text], template: str) -> list[list[Encoded]]:
         check_parts(texts, self.parts)
-        encoding = PromptEncoding(self.tokenizer, parse_template(TEMPLATES[self.parts]), _WINDOW)
+        encoding = PromptEncoding(self.tokenizer, parse_template(template), _WINDOW)
         return list(map(encoding.windows, encoding.tokenize(texts)))
 
     @torch.no_grad()
     def views(self, texts: Sequence[Text], on_progress: OnProgress) -> dict[str, Tensor]:
         encoder = Encoder.on_device(self.network, self.precision)
-        states = embed_windows(partial(_inner_states, encoder), self.windows(texts), on_progress)
-        at_mask, mean, last_at_mask = states.chunk(3, dim=1)
-        views = {
-            "state at the mask": at_mask,
-            "words that fill the mask": self._fillers(encoder, last_at_mask),
+        forward = partial(_inner_states, encoder)
+        states = [
+            embed_windows(forward, self.windows(texts, template), on_progress).chunk(3, dim=1)
+            for template in TEMPLATES[self.parts]
+        ]
+        _, mean, last_at_mask = states[0]
+        views = {f"state at mask {n}": at_mask for n, (at_mask, _, _) in enumerate(states, start=1)}
+        views |= {
+            "words that fill mask 1": self._fillers(encoder, last_at_mask),
             "mean state": mean,
             SENTENCE: torch.from_numpy(self.embedder(texts, on_progress)),
         }

@@ -68,7 +68,7 @@ class PromptModel:
         seed: int,
     ) -> Self:
         prompt, shown = card.prompt, card.demonstrations
-        check_model(source, max(prompt.max_length, 0 if shown.mode == "none" else shown.max_length))
+        check_model(source, max(prompt.max_length, shown.length))
         embedder = None
         if shown.mode == "per_class" and shown.embedder and embedder_source:
             embedder = Embedder.load(embedder_source, precision)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from transformers import AutoModelForSeq2SeqLM, TokenizersBackend
@@ -15,14 +16,14 @@ from kshot.data_pipeline.prompts.inputs import classes_of
 from kshot.data_pipeline.prompts.templates import Slot, escaped
 from kshot.data_pipeline.records import Text
 from kshot.data_pipeline.tokenization import Source, TextOnly, load_tokenizer
-from kshot.trainer.hardware import autocast, compute_dtype, current_device
+from kshot.trainer.hardware import activation_budget, autocast, compute_dtype, current_device
 from kshot.trainer.pretrained import load_weights
 from kshot.trainer.progress import OnProgress, Progress
 from kshot.trainer.prompts.t5_beams import SharedBeams
 
 _MAX_TOKENS = 18
 _MAX_TEXT_TOKENS = 256
-_MAX_EXAMPLES = 128
+_FEWEST_EXAMPLES, _MOST_EXAMPLES = 8, 128
 
 
 class _Form(NamedTuple):
@@ -83,10 +84,12 @@ def propose_templates(
     model.to(device).eval()
     tokenizer = load_tokenizer(generator, masked=False)
     vocabulary, tokenize = Vocabulary(tokenizer), TextOnly.of(tokenizer)
-    examples = examples[:: -(-len(examples) // _MAX_EXAMPLES)]
-    words = [tokenize(list(prompt.words.values())[c]) for c in classes_of(examples, prompt)]
     dtype = compute_dtype(precision, device)
     dtype = torch.float32 if dtype == torch.float16 else dtype  # T5 overflows in fp16
+    classes = classes_of(examples, prompt)
+    size = min(len(examples), _examples_that_fit(model, count, dtype))
+    spread = np.argsort(classes, kind="stable")[np.linspace(0, len(examples) - 1, size, dtype=int)]
+    words = list(map(tokenize, prompt.words.values()))
 
     def model_input(form: _Form, text: Text, word: list[int]) -> list[int]:
         before = tokenize(form.before.fill(text.parts) if form.before else ".")[-_MAX_TEXT_TOKENS:]
@@ -100,12 +103,20 @@ def propose_templates(
     forms, templates = _FORMS[len(examples[0].parts)], []
     for number, form in enumerate(forms):
         on_progress(Progress("write templates", number, len(forms)))
-        inputs = [model_input(form, text, word) for text, word in zip(examples, words, strict=True)]
+        inputs = [model_input(form, examples[row], words[classes[row]]) for row in spread]
         with autocast(device, dtype):
             finished = beam_search(model, inputs, vocabulary, count)
         found = [form.template.format(*map(written, each.spans[:2])).strip() for each in finished]
         templates += list(dict.fromkeys(found))[: -(-count // len(forms))]
     return [prompt.model_copy(update={"template": template}) for template in templates[:count]]
+
+
+def _examples_that_fit(model: Any, width: int, dtype: torch.dtype) -> int:
+    """By the beams' cached keys and values. Half of the tokens, as most beams finish early."""
+    config = model.config
+    per_token = 2 * config.num_decoder_layers * config.num_heads * config.d_kv * dtype.itemsize
+    fitting = activation_budget(model.device) // (per_token * width * _MAX_TOKENS // 2)
+    return int(np.clip(fitting, _FEWEST_EXAMPLES, _MOST_EXAMPLES))
 
 
 def beam_search(

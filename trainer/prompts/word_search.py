@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from transformers import TokenizersBackend
 
+from kshot.configs.errors import InputError
 from kshot.configs.schema import Precision
 from kshot.configs.texts import NO_DEMONSTRATIONS, Prompt, Search
 from kshot.data_pipeline.labels import targets_of
@@ -36,7 +37,9 @@ def propose_words(
     logits = embed(encoder, inputs.for_scoring(examples), World()).cpu()[:, ids]
 
     targets = torch.from_numpy(targets_of(examples, list(prompt.words), prompt.bounds))
-    classes = (targets > targets.quantile(0.5)).long() if prompt.bounds else targets
+    classes = _halves(targets) if prompt.bounds else targets
+    if len(classes.unique()) < len(prompt.words):
+        raise InputError("searching for label words needs training examples of every label")
     means = torch.stack([logits[classes == c].mean(0) for c in range(len(prompt.words))])
     options = means.topk(min(settings.vocabulary, len(ids))).indices
     if settings.neighbours:
@@ -94,6 +97,12 @@ def best_pairs(logits: Tensor, scores: Tensor, options: Tensor) -> Tensor:
         correlations.append(torch.cosine_similarity(predicted - predicted.mean(0), centred, dim=0))
     best = _best_cells(torch.stack(correlations).masked_fill(low[:, None] == high, -np.inf), _BEAM)
     return torch.stack([low[best[0]], high[best[1]]], dim=1)
+
+
+def _halves(scores: Tensor) -> Tensor:
+    """Above the median or not. If the median is the top score, at it or below."""
+    median = scores.quantile(0.5)
+    return (scores > median if median < scores.max() else scores == median).long()
 
 
 def _best_cells(merits: Tensor, count: int) -> tuple[Tensor, ...]:

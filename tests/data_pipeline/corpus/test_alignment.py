@@ -1,7 +1,7 @@
 import pytest
 
 from kshot import InputError
-from kshot.data_pipeline.corpus.alignment import Aligner, sentence_keys
+from kshot.data_pipeline.corpus.alignment import Aligner, held_out_keys
 from kshot.data_pipeline.corpus.graph import Graph
 from kshot.data_pipeline.corpus.tables import counts_in, examples_in
 from kshot.data_pipeline.records import Entity, Triple
@@ -18,7 +18,7 @@ ENTITIES = [
 
 def align(text, *facts, excluded=(), held_out=()):
     graph = Graph.build(ENTITIES, [Triple(*fact.split()) for fact in facts], excluded)
-    table = Aligner(graph, sentence_keys(held_out), "en", seed=0)([text])
+    table = Aligner(graph, held_out_keys(held_out, "en"), "en", seed=0)([text])
     examples = [
         (
             row["text"][row["head_start"] : row["head_end"]],
@@ -72,7 +72,7 @@ def test_an_excluded_relation_takes_its_inverse_along():
 
 
 def test_a_tokenized_evaluation_sentence_is_recognized():
-    held_out = ["lovelace 's home was london ."]
+    held_out = ["Lovelace 's home was london . She wrote ."]
     examples, counts = align("Lovelace's home was London.", "ada lived london", held_out=held_out)
     assert (examples, counts["drops/evaluation_sentence"]) == ([], 1)
 

@@ -31,7 +31,7 @@ def wordpiece(bert):
 
 
 def shown(mode, max_length=64):
-    return Demonstrations(mode=mode, sets=30, max_length=max_length)
+    return Demonstrations(mode=mode, sets=30, max_length=max_length, context_length=max_length)
 
 
 def parts_of(wordpiece, ids):
@@ -61,22 +61,22 @@ def test_ordinary_fine_tuning_gets_berts_own_pair_layout(wordpiece):
 def test_the_template_and_its_one_mask_survive_any_text(tokenizer, first, second, mode, length):
     prompt = PROMPT.model_copy(update={"template": "{text}; {text2} is {mask}."})
     text = Text((" ".join(first), " ".join(second)), "x")
-    settings = Demonstrations(mode=mode, sets=1, max_length=length)
+    settings = Demonstrations(mode=mode, sets=1, max_length=length, context_length=length)
     inputs = PromptInputs(tokenizer, prompt, settings, [text, Text(("a", "b"), "y")], parts=2)
     ((ids, (mask,), *_),) = inputs.for_scoring([text])
     assert len(ids) <= (32 if mode == "none" else length)
     assert ids[mask - 1 : mask + 3] == tokenizer(f" is{tokenizer.mask_token}.").input_ids[1:]
 
 
-@given(st.integers(0, 300), st.integers(0, 20))
+@given(st.integers(0, 300), st.integers(0, 100))
 def test_windows_hold_all_of_a_long_text(wordpiece, size, other):
     encoding = PromptEncoding(wordpiece, parse_template("{text2} {mask} {text}"), 64)
     (filled,) = encoding.tokenize([Text(("a " * (size + other), "b " * other))])
     windows = encoding.windows(filled)
     counts = Counter(token for w in windows for token in wordpiece.convert_ids_to_tokens(w.ids))
     assert not any(window.shortened or len(window.ids) > 64 for window in windows)
-    assert counts["a"] + counts["b"] >= size + 2 * other
-    assert counts["a"] == size + other or size == 0
+    assert counts["a"] in (size + other, (size + other) * len(windows))
+    assert counts["b"] in (other, other * len(windows))
 
 
 def test_one_demonstration_of_each_class_follows_the_query_but_never_itself(wordpiece):

@@ -56,11 +56,13 @@ def test_a_bad_template_says_why(template, message):
 def test_the_papers_candidate_files_are_read(tmp_path):
     file, base = Location.of(tmp_path / "candidates.txt"), prompt_of("sst-2")
     file.write(b"*cls**sent_0*_A*mask*_one.*sep+*\n*cls**mask*.*+sent_0**sep+*\t{1:'a',0:'b'}\n")
-    first, second = read_templates(file, base)
+    first, second = read_templates(file, base, print)
     assert (first.template, first.words) == ("{text} A {mask} one.", base.words)
     assert (second.template, list(second.words.values())) == ("{mask}. {text}", ["b", "a"])
     file.write(b"{'0':'No','1':'Sure'}\n")
-    assert read_mappings(file, prompt_of("sts-b"))[0].words == {"low": "No", "high": "Sure"}
-    file.write(b"{0:'a',1:'b'}\n{0:'a',2:'b'}\n")
-    with pytest.raises(InputError, match=r"candidates\.txt:2: the labels are"):
-        read_mappings(file, base)
+    assert read_mappings(file, prompt_of("sts-b"), print)[0].words == {"low": "No", "high": "Sure"}
+    file.write(b"{0:'a',1:'b'}\n{0:'a',2:'b'}\n{0:'a',1:'a'}\n")
+    skipped = []
+    assert len(read_mappings(file, base, skipped.append)) == 1
+    assert "candidates.txt:2: skipped: the labels are" in skipped[0]
+    assert "candidates.txt:3: skipped: two labels" in skipped[1]

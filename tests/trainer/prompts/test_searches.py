@@ -63,13 +63,9 @@ def plain_beam_search(model, inputs, vocabulary, width):
                 for ids in inputs
             ]
             following = torch.stack(rows).log_softmax(-1).mean(0).tolist()
-            for token in (
-                *vocabulary.writable,
-                vocabulary.end,
-                third if second in prefix else second,
-            ):
-                if not token == prefix[-1] == vocabulary.stop:
-                    grown.append((score + following[token], [*prefix, token]))
+            tokens = *vocabulary.writable, vocabulary.end, third if second in prefix else second
+            allowed = [token for token in tokens if not token == prefix[-1] == vocabulary.stop]
+            grown += [(score + following[token], [*prefix, token]) for token in allowed]
         beam = sorted(grown, reverse=True)[:width]
     return [(score, prefix) for score, prefix in beam if prefix[-1] in (third, vocabulary.end)]
 
