@@ -181,6 +181,7 @@ def _emit(output: str | None, compute: Callable[[], Iterable[object]]) -> None:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         app()
     except (InputError, OSError) as error:

@@ -33,9 +33,11 @@ def embed(
     packed = Packed.of([sequences[order[row]] for row in rows or [0]])
     chunks = packed.split(max(1, min(passes, len(order) // world.size)))
     vectors = []
-    for done, chunk in enumerate(chunks, start=1):
-        vectors.append(forward(chunk).vectors)
-        on_progress(Progress("encode", done, len(chunks)))
+    # Autocast keeps its 16-bit copies of the weights until the outermost context closes.
+    with torch.autocast(current_device().type, enabled=False):
+        for done, chunk in enumerate(chunks, start=1):
+            vectors.append(forward(chunk).vectors)
+            on_progress(Progress("encode", done, len(chunks)))
     by_length = world.gather(torch.cat(vectors)[: len(rows)], rows, len(order))
     return by_length[torch.tensor(order).argsort()]
 
