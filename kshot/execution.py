@@ -22,9 +22,9 @@ class Executor:
         self._under_torchrun = "TORCHELASTIC_RUN_ID" in os.environ
         self.is_leader, self.workers = True, training.workers if training else 1
         if self._under_torchrun:
-            from kshot.trainer.world import World, process_group
+            from kshot.trainer.world import World, join_process_group
 
-            stack.enter_context(process_group())
+            join_process_group()
             self.is_leader, self.workers = World.current().is_leader, World.current().size
 
     def barrier(self) -> None:

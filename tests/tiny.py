@@ -43,6 +43,7 @@ QUICK = {
     "finetune.episodes": 1,
     "finetune.way": 5,
     "finetune.lr": 1e-3,
+    "finetune.clip": 1.0,
     "evaluate.way": 5,
     "evaluate.shot": 1,
     "evaluate.episodes": 50,

@@ -1,6 +1,5 @@
 """The one training loop. Every worker runs it, under Ray Train, under torchrun or alone."""
 
-from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -18,7 +17,7 @@ from kshot.trainer.loss_scaling import LossScaler
 from kshot.trainer.monitor import monitoring
 from kshot.trainer.objective import Objective, Validation
 from kshot.trainer.progress import OnProgress, Progress
-from kshot.trainer.world import World, process_group
+from kshot.trainer.world import World, join_process_group
 
 LOG_EVERY = 10
 
@@ -36,10 +35,11 @@ def train(
         )
     tensorboard = job.tensorboard if world.is_leader else None
 
-    with ExitStack() as stack:
-        stack.enter_context(torch.random.fork_rng(devices=[]))
-        monitor = stack.enter_context(monitoring(objective.name, tensorboard, state.step))
-        engine = _start_engine(model, objective, settings, snapshot, stack)
+    with (
+        torch.random.fork_rng(devices=[]),
+        monitoring(objective.name, tensorboard, state.step) as monitor,
+    ):
+        engine = _start_engine(model, objective, settings, snapshot)
         del snapshot  # three copies of the model, which the engine now holds
         scaler = LossScaler(engine, world, state.loss_scale)
         chunk_tokens = settings.chunk_tokens or tokens_that_fit(engine.encoder)
@@ -98,7 +98,6 @@ def _start_engine(
     objective: Objective,
     settings: TrainingSettings,
     snapshot: Snapshot,
-    stack: ExitStack,
 ) -> Engine:
     # Weights go in first: ZeRO copies them into its partitions as it starts.
     model.load_state_dict(snapshot.weights, strict=False)
@@ -108,7 +107,7 @@ def _start_engine(
     else:
         from kshot.trainer.zero import ZeroEngine
 
-        stack.enter_context(process_group())
+        join_process_group()
         stage = 1 if settings.zero is None else settings.zero
         engine = ZeroEngine(encoder, objective.optimization, stage, settings.offload)
     if snapshot.moments:

@@ -1,9 +1,8 @@
 """This process's place among the workers, and the few things that they tell each other."""
 
+import atexit
 import os
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Self
 
@@ -57,11 +56,12 @@ def keep_on_loopback() -> None:
     os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = loopback
 
 
-@contextmanager
-def process_group() -> Iterator[None]:
-    """Joins torchrun's group, or forms one of this process alone, unless there already is one."""
+def join_process_group() -> None:
+    """Joins torchrun's group, or forms one of this process alone, unless there already is one.
+
+    It lasts as long as the process, because DeepSpeed keeps the first group that it sees.
+    """
     if dist.is_initialized():
-        yield
         return
     backend = "nccl" if torch.cuda.is_available() else "gloo"
     if dist.is_torchelastic_launched():
@@ -73,7 +73,4 @@ def process_group() -> Iterator[None]:
         os.environ["LOCAL_RANK"] = str(current_device().index or 0)  # DeepSpeed reads it
         store = dist.HashStore()  # type: ignore[attr-defined]
         dist.init_process_group(backend, store=store, rank=0, world_size=1)
-    try:
-        yield
-    finally:
-        dist.destroy_process_group()
+    atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())

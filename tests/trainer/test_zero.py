@@ -122,8 +122,9 @@ def test_one_episode_split_over_two_ranks_trains_as_on_one(results, steady, exam
 
 
 def test_zero_on_one_worker_needs_no_launcher(results, steady, tmp_path):
-    steady.run(tmp_path, zero=2)
-    assert_same_weights(tmp_path, results / "alone")
+    for stage in 2, 3:  # twice, as when one process pre-trains and then fine-tunes
+        steady.run(tmp_path / str(stage), zero=stage)
+        assert_same_weights(tmp_path / str(stage), results / "alone")
 
 
 STOCK_OUTPUTS = """
