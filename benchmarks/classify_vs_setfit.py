@@ -32,7 +32,8 @@ model = SetFitModel.from_pretrained("sentence-transformers/all-mpnet-base-v2")
 trainer = Trainer(model=model, train_dataset=Dataset.from_dict(train))
 trainer.train()
 model.save_pretrained("model")
-json.dump({"test": trainer.evaluate(Dataset.from_dict(test))}, open("metrics.json", "w"))
+hits = [int(a) == b for a, b in zip(model.predict(test["text"]), test["label"])]
+json.dump({"test": {"accuracy": sum(hits) / len(hits)}}, open("metrics.json", "w"))
 """
 
 

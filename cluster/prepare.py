@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -45,60 +46,64 @@ def write_shards(
     graph = aligner.graph
     with unwrapping_input_errors():
         on_progress(Progress("align", 0, None))
-        aligned = _map(_read(documents), partial(_align, [ray.put(aligner)]), rows=1).materialize()
-        aligned.context.target_max_block_size = DataContext.get_current().target_max_block_size
-        counts = counts_in(_collect(aligned, count_rows))
-        counts.update(graph.counts)
-        if not counts["aligned"]:
-            found = ", ".join(f"{name}: {count:,}" for name, count in counts.items())
-            raise InputError(f"{documents} gives no example ({found})")
-
+        examples, counts = _aligned(documents, aligner)
         on_progress(Progress("select", 0, None))
-        buckets = math.ceil(counts.pop("aligned") / selection.BUCKET_EXAMPLES)
-        bucketed = _map(
-            aligned,
-            partial(selection.assign_buckets, buckets=buckets),
-            rows=selection.BUCKET_EXAMPLES,
-        )
-        thin = partial(selection.thin_bucket, max_per_pair=settings.max_per_pair)
-        thinned = _map_groups(bucketed, thin).materialize()
-        del aligned, bucketed
-        counts.update(counts_in(_collect(thinned, count_rows)))
+        examples = _thinned(examples, counts.pop("aligned"), settings.max_per_pair)
+        counts.update(counts_in(_collect(examples, count_rows)))
+        census = _collect(examples, selection.census)
         plan = selection.ShardPlan.of(
-            _collect(thinned, selection.census),
-            len(graph.relations),
-            settings.max_per_relation,
-            settings.shard_size,
+            census, len(graph.relations), settings.max_per_relation, settings.shard_size
         )
 
         by_size = sorted(zip(graph.relations, plan.kept.tolist(), strict=True), key=_largest_first)
         relations = {relation: size for relation, size in by_size if size}
         labels = {relation: label for label, relation in enumerate(relations)}
         writer = ShardWriter(folder, encoding, graph.relations, labels, aligner.seed)
-        shards = []
-        on_progress(Progress("write shards", 0, plan.shards))
-        for row in _map_groups(
-            _map(thinned, plan.assign_shards), partial(_write, writer)
-        ).iter_rows():
-            shards.append(ShardEntry.model_validate_json(row["entry"]))
-            on_progress(Progress("write shards", len(shards), plan.shards))
+        shards = _written(examples, plan, writer, on_progress)
 
-    drops = {
-        name.removeprefix("drops/"): counts.pop(name) for name in sorted(counts) if "/" in name
-    }
-    examples = sum(relations.values())
-    drops["relation_cap"] = counts["pairs"] - sum(drops.values()) - examples
+    dropped = sorted(name for name in counts if name.startswith("drops/"))
+    drops = {name.removeprefix("drops/"): counts.pop(name) for name in dropped}
+    drops["relation_cap"] = counts["pairs"] - sum(drops.values()) - sum(relations.values())
     manifest = Manifest(
-        examples=examples,
+        examples=sum(relations.values()),
         counts=dict(sorted(counts.items())),
         drops=drops,
         excluded_relations=graph.excluded,
         relations=relations,
         tokenizer=TokenizerEntry(name=encoding.name, checksum=encoding.checksum),
-        shards=sorted(shards, key=lambda shard: shard.file),
+        shards=shards,
     )
     (folder / MANIFEST).write_json(manifest.model_dump())
     return manifest
+
+
+def _aligned(documents: Location, aligner: Aligner) -> tuple[Dataset, Counter[str]]:
+    aligned = _map(_read(documents), partial(_align, [ray.put(aligner)]), rows=1).materialize()
+    aligned.context.target_max_block_size = DataContext.get_current().target_max_block_size
+    counts = counts_in(_collect(aligned, count_rows))
+    counts.update(aligner.graph.counts)
+    if not counts["aligned"]:
+        found = ", ".join(f"{name}: {count:,}" for name, count in counts.items())
+        raise InputError(f"{documents} gives no example ({found})")
+    return aligned, counts
+
+
+def _thinned(aligned: Dataset, size: int, max_per_pair: int) -> Dataset:
+    assign = partial(selection.assign_buckets, buckets=math.ceil(size / selection.BUCKET_EXAMPLES))
+    bucketed = _map(aligned, assign, rows=selection.BUCKET_EXAMPLES)
+    thin = partial(selection.thin_bucket, max_per_pair=max_per_pair)
+    return _map_groups(bucketed, thin).materialize()
+
+
+def _written(
+    examples: Dataset, plan: selection.ShardPlan, writer: ShardWriter, on_progress: OnProgress
+) -> list[ShardEntry]:
+    shards = []
+    on_progress(Progress("write shards", 0, plan.shards))
+    for row in _map_groups(_map(examples, plan.assign_shards), partial(_write, writer)).iter_rows():
+        shards.append(ShardEntry.model_validate_json(row["entry"]))
+        on_progress(Progress("write shards", len(shards), plan.shards))
+    return sorted(shards, key=lambda shard: shard.file)
 
 
 def _largest_first(relation: tuple[str, int]) -> tuple[int, str]:

@@ -81,6 +81,10 @@ class Location:
         if self.exists():
             self.filesystem.delete_dir(self.path)
 
+    def remove_if_empty(self) -> None:
+        if not self.is_file() and not self.children():
+            self.remove_folder()
+
     def open(self, *, decompress: bool = True) -> pa.NativeFile:
         """A stream of the file's bytes. Its extension says how it is compressed."""
         if not self.is_file():

@@ -51,8 +51,7 @@ def run_stages(settings: MethodSettings, goal: str | None) -> dict[str, Any]:
                 stage.run(show)
         if not executor.is_leader:
             return {}
-    if not (output / "checkpoints").children():
-        (output / "checkpoints").remove_folder()
+    (output / "checkpoints").remove_if_empty()
     metrics = {key: value for stage in stages for key, value in stage.metrics().items()}
     if not summarizes:
         return metrics

@@ -75,8 +75,7 @@ class Checkpoints:
         for child in self._own():
             if child.name != but:
                 child.remove_folder()
-        if not self.folder.children():
-            self.folder.remove_folder()
+        self.folder.remove_if_empty()
 
     def _own(self) -> list[Location]:
         return [child for child in self.folder.children() if _OWN_NAME.fullmatch(child.name)]

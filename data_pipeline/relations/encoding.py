@@ -15,6 +15,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from tokenizers import Tokenizer
 
 from kshot.data_pipeline.batches import Encoded
 from kshot.data_pipeline.records import Example, Span
@@ -60,11 +61,17 @@ class RelationEncoding:
         self._sep: int = tokenizer.sep_token_id
         *self._markers, self._blank = map(tokenizer.get_added_vocab().__getitem__, MARKERS.values())
         self._tokenizer = TextOnly.of(tokenizer)
-        # Starting from brackets, which the model knows, learns much faster than from noise.
-        brackets = [self._tokenizer(f" {bracket}")[-1] for bracket in "[]()"]
-        starts = zip([*self._markers, self._blank], [*brackets, self.mask_id], strict=True)
+        starts = zip([*self._markers, self._blank], self._stand_ins(backend), strict=True)
         self.new_tokens = {marker: like for marker, like in starts if marker >= known_before}
         """The markers that the model lacks, each with the token to copy its embedding from."""
+
+    def _stand_ins(self, backend: Tokenizer) -> list[int]:
+        """BERT's spare tokens, as in the paper, or else brackets: both learn faster than noise."""
+        spare = [backend.token_to_id(f"[unused{number}]") for number in range(len(MARKERS))]
+        known = [*(self._tokenizer(f" {bracket}")[-1] for bracket in "[]()"), self.mask_id]
+        return [
+            other if token is None else token for token, other in zip(spare, known, strict=True)
+        ]
 
     @cached_property
     def checksum(self) -> str:

@@ -3,6 +3,7 @@ import pickle
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from transformers import BertTokenizer
 
 from kshot.data_pipeline.records import Example
 from kshot.data_pipeline.relations.encoding import MARKERS, RelationEncoding, Tokenized
@@ -42,6 +43,16 @@ def test_the_layout_is_the_papers(tokenizer, encoding):
         f"{tokenizer.cls_token}workedin:in[E2]Paris[/E2],[E1]Ada[/E1]wrote.{tokenizer.sep_token}"
     )
     assert text == expected.lower()
+
+
+def test_markers_start_from_spare_tokens_or_else_from_brackets():
+    common = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"[]()"]
+    spare = [f"[unused{number}]" for number in range(5)]
+    for tokens, expected in (common, [*"[]()", "[MASK]"]), (common + spare, spare):
+        tokenizer = BertTokenizer(vocab={token: index for index, token in enumerate(tokens)})
+        new_tokens = RelationEncoding(tokenizer, LENGTH).new_tokens
+        assert [tokens[known] for known in new_tokens.values()] == expected
+        assert RelationEncoding(tokenizer, LENGTH).new_tokens == {}
 
 
 def test_a_label_without_a_description_is_its_own_prompt(encoding):
