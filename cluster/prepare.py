@@ -92,7 +92,8 @@ def _thinned(aligned: Dataset, size: int, max_per_pair: int) -> Dataset:
     assign = partial(selection.assign_buckets, buckets=math.ceil(size / selection.BUCKET_EXAMPLES))
     bucketed = _map(aligned, assign, rows=selection.BUCKET_EXAMPLES)
     thin = partial(selection.thin_bucket, max_per_pair=max_per_pair)
-    return _map_groups(bucketed, thin).materialize()
+    thinned: Dataset = _map_groups(bucketed, thin).materialize()
+    return thinned
 
 
 def _written(
