@@ -12,7 +12,6 @@ import sys
 import time
 from functools import partial
 
-import numpy as np
 import torch
 
 from kshot.configs.loading import load_settings
@@ -50,9 +49,7 @@ def padded_step(network, settings, loss, dtype, *, length, fused):
 
     def step(batch):
         packed = batch.sequences
-        mask = np.arange(length or packed.lengths.max()) < packed.lengths[:, None]
-        ids = np.full(mask.shape, network.config.pad_token_id)
-        ids[mask] = packed.ids
+        ids, mask = packed.padded(network.config.pad_token_id, length)
         with torch.autocast(network.device.type, dtype, enabled=dtype != torch.float32):
             states = network(tensor(ids), attention_mask=tensor(mask)).last_hidden_state
         vectors = states[torch.arange(len(ids))[:, None], tensor(packed.readout)].flatten(1)

@@ -66,6 +66,13 @@ class Packed:
         """The places of the tokens that have a target."""
         return np.flatnonzero([] if self.targets is None else self.targets != NO_TARGET)
 
+    def padded(self, pad_id: int, length: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Ids and the attention mask for a stock model, to `length` or else to the longest."""
+        is_token = np.arange(length or self.lengths.max()) < self.lengths[:, None]
+        ids = np.full(is_token.shape, pad_id)
+        ids[is_token] = self.ids
+        return ids, is_token
+
     def split(self, count: int) -> list[Self]:
         """`count` runs of whole sequences with about the same number of tokens, none empty."""
         offsets = np.append(self.starts, len(self.ids))

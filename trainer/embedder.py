@@ -56,9 +56,7 @@ class Embedder:
 
     def _mean_state(self, packed: Packed) -> Features:
         device = self.network.device
-        is_token = np.arange(packed.lengths.max()) < packed.lengths[:, None]
-        ids = np.full(is_token.shape, self.tokenizer.pad_token_id)
-        ids[is_token] = packed.ids
+        ids, is_token = packed.padded(self.tokenizer.pad_token_id)
         mask = torch.as_tensor(is_token, device=device)
         with autocast(device, compute_dtype(self.precision, device)):
             output = self.network(torch.as_tensor(ids, device=device), attention_mask=mask.long())

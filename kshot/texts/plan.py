@@ -6,7 +6,7 @@ from kshot.stage import AnyStage
 from kshot.texts.data import LabelledTexts
 from kshot.texts.probe_stages import Fit, ProbeScore
 from kshot.texts.prompt_search import PromptSearch
-from kshot.texts.prompt_stages import PromptFinetune, PromptScore, check_prompt
+from kshot.texts.prompt_stages import PromptFinetune, PromptScore, check_prompts
 
 
 def plan_text_stages(
@@ -15,7 +15,7 @@ def plan_text_stages(
     data = LabelledTexts.read(settings)
     wanted: dict[type[AnyStage], object]
     if isinstance(settings, PromptSettings):
-        check_prompt(settings, data)
+        check_prompts([settings.prompt], settings, data)
         wanted = {
             PromptSearch: settings.search.is_wanted,
             PromptFinetune: True,

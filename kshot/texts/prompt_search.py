@@ -8,11 +8,10 @@ from kshot.configs.texts import NO_DEMONSTRATIONS, Prompt
 from kshot.console import note
 from kshot.data_pipeline.outputs import Fingerprint, digest
 from kshot.data_pipeline.prompts.candidates import read_mappings, read_templates
-from kshot.data_pipeline.prompts.inputs import PromptInputs
 from kshot.data_pipeline.storage import Location
-from kshot.data_pipeline.tokenization import load_tokenizer, resolve_model
+from kshot.data_pipeline.tokenization import resolve_model
 from kshot.stage import training_state
-from kshot.texts.prompt_stages import RANKING, PromptTraining, card_for
+from kshot.texts.prompt_stages import RANKING, PromptTraining, card_for, check_prompts
 from kshot.trainer.progress import OnProgress
 
 Ranking = list[tuple[float, Prompt]]
@@ -86,9 +85,7 @@ class PromptSearch(PromptTraining):
 
     def _ranked(self, prompts: list[Prompt], on_progress: OnProgress) -> Ranking:
         """Best first. Ties, which are common on a small dev set, keep the order of proposal."""
-        tokenizer = load_tokenizer(self.source)
-        for prompt in prompts:  # one that cannot work is refused before any is trained
-            PromptInputs(tokenizer, prompt, NO_DEMONSTRATIONS, [], self.data.parts)
+        check_prompts(prompts, self.settings, self.data)  # before any is trained
         ranking = []
         for number, prompt in enumerate(prompts, start=1):
             ranking.append((score := self._score(prompt, on_progress), prompt))

@@ -33,10 +33,11 @@ def card_for(
     )
 
 
-def check_prompt(settings: PromptSettings, data: LabelledTexts) -> None:
-    """Builds the inputs once, which refuses a template or label word that cannot work."""
+def check_prompts(prompts: list[Prompt], settings: PromptSettings, data: LabelledTexts) -> None:
+    """Builds each one's inputs, which refuses a template or label word that cannot work."""
     tokenizer = load_tokenizer(resolve_model(settings.model))
-    PromptInputs(tokenizer, settings.prompt, settings.demonstrations, [], data.parts)
+    for prompt in prompts:
+        PromptInputs(tokenizer, prompt, NO_DEMONSTRATIONS, [], data.parts)
 
 
 class PromptTraining(TrainingStage[PromptSettings, LabelledTexts]):
