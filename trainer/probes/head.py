@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from kshot.trainer.probes.ridge import Probe, ridge_probes
+from kshot.trainer.probes.scales import onto_scales
 from kshot.trainer.probes.stacking import stack_weights
 
 SENTENCE = "sentence vector"
@@ -64,8 +65,10 @@ def fit_head(views: Views, classes: Tensor, label_vectors: Tensor | None) -> Fit
         by_view[view] = by_view.get(view, 0) + weight / spread * probe.weight
         bias += weight / spread * probe.bias
         shares[probe.view] += float(weight / weights.sum())
-    left_out = (torch.tensordot(weights, scores, dims=1) + prior).softmax(-1)
-    return Fitted(LinearHead(by_view, bias), left_out, {v: round(s, 3) for v, s in shares.items()})
+    scaled = onto_scales(torch.tensordot(weights, scores, dims=1) + prior, classes)
+    by_view = {view: weight @ scaled.weight for view, weight in by_view.items()}
+    head = LinearHead(by_view, bias @ scaled.weight + scaled.bias)
+    return Fitted(head, scaled.left_out.softmax(-1), {v: round(s, 3) for v, s in shares.items()})
 
 
 def _name_probe(sentences: Tensor, label_vectors: Tensor) -> Probe:
