@@ -7,8 +7,8 @@ INSTALLED := .venv/.installed
 demo: $(INSTALLED)
 	$(BIN)/kshot demo
 
-test: $(INSTALLED)
-	$(BIN)/pytest
+test: $(INSTALLED) $(BIN)/weed
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest
 
 lint: $(INSTALLED) build/typed/kshot
 	$(BIN)/ruff check .
@@ -25,6 +25,14 @@ $(INSTALLED): requirements.txt setup.py
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[dev]'
 	touch $@
+
+# SeaweedFS is the tests' S3 server. Without micromamba to install it, those tests are skipped.
+$(BIN)/weed: | $(INSTALLED)
+	if command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --prefix $(abspath .venv/seaweedfs) \
+			--override-channels --channel conda-forge seaweedfs=4.18 \
+		&& ln -sf ../seaweedfs/bin/weed $@; \
+	fi
 
 # mypy and editors cannot follow setup.py's mapping, so they read links shaped like the package.
 .PHONY: build/typed/kshot

@@ -30,10 +30,13 @@ setup(
         "deepspeed>=0.20.4,<0.21",  # checkpoints reach into its partitioned optimizer state
         "jinja2>=3.1",
         "numpy>=2.1",
+        "optuna>=4",
+        "packaging>=24",
+        "psutil>=6",
         "pyarrow>=21",
         "pydantic>=2.11,<3",
         "pyyaml>=6",
-        "ray[data,train]>=2.61,<3",
+        "ray[data,default,train,tune]>=2.61,<2.62",  # cluster/ reaches into Train's backend
         "rich>=14",
         "safetensors>=0.6",
         "scikit-learn>=1.6",
@@ -47,6 +50,15 @@ setup(
         "webdataset>=1.0.2,<2",
     ],
     extras_require={
-        "dev": ["hypothesis", "mypy", "psutil", "pytest", "ruff", "setuptools>=75", "types-PyYAML"]
+        "dev": [
+            "hypothesis",
+            "kubernetes-validate",
+            "mypy",
+            "pytest",
+            "ruff",
+            "setuptools>=75",
+            "types-PyYAML",
+            "types-psutil",
+        ]
     },
 )

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from kshot.cluster.package import staged_package
 from kshot.configs.errors import InputError
 
 _EMBEDDED_FLAG = "KSHOT_EMBEDDED_RAY"
@@ -25,12 +26,12 @@ def is_embedded() -> bool:
 
 
 @contextmanager
-def connected(address: str | None, workers: int) -> Iterator[None]:
+def connected(address: str | None, workers: int = 1) -> Iterator[None]:
     """Uses the connection that the calling program has, if it has one."""
     address = cluster_address(address)
     with ExitStack() as stack:
         # Ray reads this as it is imported; it otherwise swaps 127.0.0.1 for the outward address.
-        with _environment({} if address else {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}):
+        with environment({} if address else {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}):
             import ray
 
         if not ray.is_initialized():
@@ -46,7 +47,10 @@ def _join(address: str) -> None:
     import ray
 
     try:
-        ray.init(address, logging_level=logging.ERROR)
+        with ExitStack() as stack:
+            is_job = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ  # which brings its own code
+            code = None if is_job else {"working_dir": str(stack.enter_context(staged_package()))}
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, runtime_env=code)
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise InputError(f"cannot join the Ray cluster at {address}: {error}") from None
 
@@ -63,14 +67,13 @@ def _start_embedded(workers: int, stack: ExitStack) -> None:
         "RAY_USAGE_STATS_REPORT_URL": "off",  # one report is posted even with statistics off
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": _process_token,
-        "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
     }
-    stack.enter_context(_environment(private))
+    stack.enter_context(environment(private))
     # The head asks cloud metadata addresses where it runs, unless its home holds this file.
     home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kshot-ray-")))
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     real_home = str(Path.home())
-    with _environment({"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}):
+    with environment({"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}):
         ray.init(
             "local",
             num_cpus=max(int(utils.get_num_cpus()), workers),
@@ -86,7 +89,8 @@ _process_token = secrets.token_hex(32)
 
 
 @contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """Much of Ray is set through environment variables only."""
     before = {name: os.environ.get(name) for name in variables}
     os.environ.update(variables)
     try:

@@ -1,130 +1,126 @@
-"""Running a training stage on Ray Train's workers, with their progress shown by the driver."""
+"""Running a training stage on Ray Train, again and again if workers are lost or found.
+
+Ray's own retries repeat any error, a bad setting too. Its elastic mode resizes in mid-step, and
+waits three minutes for what a killed driver had reserved. So each attempt here has a fixed size.
+"""
 
 import logging
-import signal
 import tempfile
-import threading
-import time
-import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import ray
-from ray.train import FailureConfig, RunConfig, ScalingConfig
-from ray.train.torch import TorchConfig, TorchTrainer
-from ray.train.torch import config as torch_backend
-from ray.util.queue import Queue
+from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
+from ray.train.torch import TorchTrainer
+from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
 
-from kshot.cluster.failures import unwrapping_input_errors
-from kshot.cluster.session import is_embedded
+from kshot.cluster.backend import ProcessGroup
+from kshot.cluster.failures import causes, is_transient, unwrapping_input_errors
+from kshot.cluster.nodes import Capacity, Resources, as_task, on_every_node
+from kshot.cluster.relay import relayed
+from kshot.cluster.session import environment, is_embedded
 from kshot.configs.errors import InputError
-from kshot.data_pipeline.storage import Location
-from kshot.trainer.progress import OnProgress, Progress
-from kshot.trainer.world import keep_on_loopback
+from kshot.configs.schema import Workers
+from kshot.trainer.progress import SAVED, OnProgress, Progress
 
-_SECONDS_BETWEEN_UPDATES = 0.25
+Work = Callable[[OnProgress], None]
+
+_MOST_FRUITLESS_ATTEMPTS = 3
+_SECONDS_TO_PLACE, _SECONDS_TO_REPLACE = 10, 600
 
 
 def run_on_workers(
-    stage: Callable[[OnProgress], None], workers: int, scratch: Location, on_progress: OnProgress
+    work: Work, workers: Workers, on_progress: OnProgress, note: Callable[[str], None]
 ) -> None:
-    """Calls `stage` on every worker, inside one torch process group."""
-    logging.getLogger("ray.train").setLevel(logging.CRITICAL)
-    # Resuming is the loop's job, since Ray would resume by name without checking the settings.
-    name = f".ray-{uuid.uuid4().hex}"
-    with tempfile.TemporaryDirectory() as folder, _relaying(on_progress) as report:
-        trainer = TorchTrainer(
-            lambda: stage(report),
-            torch_config=_LoopbackConfig(store=Path(folder)) if is_embedded() else TorchConfig(),
-            scaling_config=_scaling(workers),
-            run_config=RunConfig(
-                name=name,
-                storage_path=scratch.path,
-                storage_filesystem=scratch.filesystem,
-                failure_config=FailureConfig(max_failures=0, controller_failure_limit=2),  # type: ignore[call-arg]
-            ),
-        )
-        on_interrupt = signal.getsignal(signal.SIGINT)
+    """Calls `work` on every worker, in one process group. It resumes from its own checkpoints."""
+    share = Capacity.now().share(workers.most)
+    furthest, fruitless, is_busy = 0, 0, False
+    while True:
+        count = _count(workers, share, is_busy)
+        watcher = _Watcher(on_progress, share, missing=workers.most - count)
         try:
             with unwrapping_input_errors():
-                trainer.fit()
-        except SystemExit:  # Ray answers Ctrl-C by exiting as if all had gone well
-            raise KeyboardInterrupt from None
+                patience = _SECONDS_TO_REPLACE if count == workers.fewest else 0
+                relayed(partial(_fit, work, count, share, patience), watcher)
+            return
+        except _RoomForMore:
+            note("  more workers are free: restarting from this checkpoint")
+        except TrainingFailedError as error:
+            is_busy = any(isinstance(e, WorkerGroupStartupTimeoutError) for e in causes(error))
+            if is_busy:
+                Capacity.now().require(workers)
+                note(f"  waiting: {count} workers are not free")
+                continue
+            if not is_transient(error):
+                raise
+            fruitless = 1 if watcher.step > furthest else fruitless + 1
+            furthest = max(furthest, watcher.step)
+            if fruitless == _MOST_FRUITLESS_ATTEMPTS:
+                raise InputError(f"{fruitless} attempts got no further. {error}") from None
+            note("  a worker was lost: restarting from the last checkpoint")
+            _wait_for_a_true_node_list()
         finally:
-            if signal.getsignal(signal.SIGINT) is not on_interrupt:
-                signal.signal(signal.SIGINT, on_interrupt)
-            (scratch / name).remove_folder()
+            watcher.close()
 
 
-def _scaling(workers: int) -> ScalingConfig:
-    resources = ray.cluster_resources()
-    if gpus := int(resources.get("GPU", 0)):
-        if is_embedded() and workers > gpus:
-            raise InputError(
-                f"workers={workers}, and this machine has {gpus} GPU(s); "
-                "lower it, or set CUDA_VISIBLE_DEVICES= to train on the CPU"
-            )
-        return ScalingConfig(num_workers=workers, use_gpu=True)
-    smallest_node = min(
-        node["Resources"]["CPU"] for node in ray.nodes() if node["Resources"].get("CPU")
-    )
-    cores = max(1, int(min(resources["CPU"] // workers, smallest_node)))
-    return ScalingConfig(num_workers=workers, resources_per_worker={"CPU": cores})
+def _count(workers: Workers, share: Resources, is_busy: bool) -> int:
+    """What is free counts only after a wait, since Ray is slow to report what was just freed."""
+    room = Capacity.now().room(share)
+    if is_busy:
+        free = ray.available_resources()
+        room = min(int(free.get(kind, 0) // size) for kind, size in share.items())
+    return max(workers.fewest, min(room, workers.most))
 
 
-@contextmanager
-def _relaying(on_progress: OnProgress) -> Iterator[OnProgress]:
-    """A callback for workers. `ray.train.report` is a barrier, too slow to call every step."""
-    queue = Queue(actor_options={"num_cpus": 0})
-
-    def relay() -> None:
-        while (progress := queue.get()) is not None:
-            on_progress(progress)
-
-    thread = threading.Thread(target=relay, daemon=True)
-    thread.start()
-    try:
-        yield _Reporter(queue)
-    finally:
-        queue.put(None)
-        thread.join()
-        queue.shutdown(force=True)
+def _wait_for_a_true_node_list() -> None:
+    """Each node either answers, or is declared dead."""
+    answers = list(on_every_node(int).values())
+    ray.wait(answers, num_returns=len(answers), timeout=_SECONDS_TO_REPLACE)
 
 
-@dataclass
-class _Reporter:
-    queue: Queue
-    last_sent: float = 0
+def _fit(work: Work, count: int, share: Resources, patience: int, report: OnProgress) -> None:
+    logging.getLogger("ray.train").setLevel(logging.CRITICAL)
+    timing = {
+        "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": str(_SECONDS_TO_PLACE),
+        "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
+    }
+    retries: dict[str, Any] = {"controller_failure_limit": patience // _SECONDS_TO_PLACE}
+    # Ray's storage is a scratch folder, since it would resume by name without checking settings.
+    with tempfile.TemporaryDirectory() as scratch, environment(timing):
+        TorchTrainer(
+            lambda: work(report),
+            torch_config=ProcessGroup(store=Path(scratch) if is_embedded() else None),
+            scaling_config=ScalingConfig(
+                num_workers=count, use_gpu="GPU" in share, resources_per_worker=share
+            ),
+            run_config=RunConfig(storage_path=scratch, failure_config=FailureConfig(**retries)),
+        ).fit()
+
+
+class _RoomForMore(Exception):
+    pass
+
+
+class _Watcher:
+    """Passes progress on, and ends an attempt at a checkpoint if it could have more workers."""
+
+    def __init__(self, on_progress: OnProgress, share: Resources, missing: int) -> None:
+        self.step = 0
+        self._on_progress, self._share, self._missing = on_progress, share, missing
+        self._scouts: list[ray.ObjectRef[int]] = []
 
     def __call__(self, progress: Progress) -> None:
-        now = time.monotonic()
-        if now - self.last_sent > _SECONDS_BETWEEN_UPDATES or progress.done == progress.total:
-            self.last_sent = now
-            self.queue.put(progress)
+        self.step = progress.done
+        self._on_progress(progress)
+        if self._missing and not self._scouts:
+            # Waiting tasks make an autoscaler add nodes, and finish once there is room.
+            scout = as_task(lambda: 0, self._share)
+            self._scouts = [scout.remote() for _ in range(self._missing)]
+        if SAVED in progress.figures and self._scouts and ray.wait(self._scouts, timeout=0)[0]:
+            raise _RoomForMore
 
-
-@dataclass
-class _LoopbackConfig(TorchConfig):
-    """Workers meet through a file, because torch's TCP store listens on every interface."""
-
-    store: Path = Path()
-
-    @property
-    def backend_cls(self) -> type["_LoopbackBackend"]:
-        return _LoopbackBackend
-
-
-class _LoopbackBackend(torch_backend._TorchBackend):
-    def on_start(self, worker_group: Any, backend_config: Any) -> None:
-        worker_group.execute(keep_on_loopback)
-        worker_group.execute(torch_backend._set_torch_distributed_env_vars)
-        group = {
-            "backend": "nccl" if worker_group.get_resources_per_worker().get("GPU") else "gloo",
-            "world_size": len(worker_group),
-            "init_method": (backend_config.store / uuid.uuid4().hex).as_uri(),
-        }
-        start, join = worker_group.execute_single_async, torch_backend._setup_torch_process_group
-        ray.get([start(rank, join, world_rank=rank, **group) for rank in range(len(worker_group))])
+    def close(self) -> None:
+        for scout in self._scouts:
+            ray.cancel(scout)

@@ -10,7 +10,9 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from kshot.configs.errors import InputError, first_problem
+from kshot.configs.paths import SPACE
 from kshot.configs.relations import RelationSettings
+from kshot.configs.schema import Settings
 from kshot.configs.texts import ClassifySettings, PromptSettings
 
 RECIPES = Path(__file__).parent / "recipes"
@@ -51,17 +53,35 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
 
 def load_settings(recipe: str, overrides: Mapping[str, Any]) -> MethodSettings:
     """`recipe` is a built-in name or a YAML file. Keys may be dotted or nested."""
-    values = _read_recipe(recipe, Path(), ()) | dict(flatten(overrides))
-    if (schema := _METHODS.get(str(values.get("method")))) is None:
+    values = _overridden(_read_recipe(recipe, Path(), ()), overrides)
+    if str(values.get("method")) not in _METHODS:
         raise InputError(
             f"{recipe}: begin the file with a recipe to build on, such as `extends: lpd`"
         )
-    known = list(_keys(schema))
+    return settings_from(values)
+
+
+def values_of(settings: Settings) -> dict[str, Any]:
+    """Every setting by its dotted key, as `settings_from` takes them."""
+    return dict(flatten(settings.model_dump(mode="json")))
+
+
+def as_yaml(settings: Settings, *left_out: str) -> str:
+    """A recipe."""
+    values = settings.model_dump(mode="json", exclude=set(left_out))
+    return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
+
+
+def settings_from(values: Mapping[str, Any]) -> MethodSettings:
+    schema = _METHODS[values["method"]]
+    known = [key for key in _keys(schema) if f"{key}." != SPACE]
     nested: dict[str, Any] = {}
     for key, value in values.items():
-        if key not in known:
-            raise InputError(f"unknown key '{key}'; the nearest is '{_nearest(key, known)}'")
-        *sections, name = key.split(".")
+        if (plain := key.removeprefix(SPACE)) not in known:
+            raise InputError(f"unknown key '{plain}'; the nearest is '{_nearest(plain, known)}'")
+        if key != plain and value is None:
+            continue
+        *sections, name = key.split(".") if key == plain else ["tune", "space", plain]
         target = nested
         for section in sections:
             target = target.setdefault(section, {})
@@ -73,12 +93,19 @@ def load_settings(recipe: str, overrides: Mapping[str, Any]) -> MethodSettings:
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Sections' keys, dotted. A mapping inside a section is a value."""
-    for key, value in values.items():
-        if isinstance(value, Mapping) and not prefix and "." not in str(key):
+    """Sections' keys, dotted. A mapping inside a section is a value, but for the search space."""
+    for name, value in values.items():
+        key = f"{prefix}{name}"
+        if isinstance(value, Mapping) and ("." not in key or f"{key}.".startswith(SPACE)):
             yield from flatten(value, f"{key}.")
         else:
-            yield f"{prefix}{key}", value
+            yield key, value
+
+
+def _overridden(inherited: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Setting a key also takes it out of an inherited search."""
+    values = dict(flatten(overrides))
+    return {k: v for k, v in inherited.items() if k.removeprefix(SPACE) not in values} | values
 
 
 def _read_recipe(name: str, folder: Path, children: tuple[Path, ...]) -> dict[str, Any]:
@@ -93,7 +120,7 @@ def _read_recipe(name: str, folder: Path, children: tuple[Path, ...]) -> dict[st
         raise InputError(f"{file}: a recipe is a YAML mapping of keys to values")
     parent = values.pop("extends", None)
     inherited = _read_recipe(str(parent), file.parent, (*children, file)) if parent else {}
-    return inherited | dict(flatten(values))
+    return _overridden(inherited, values)
 
 
 def _parse_yaml(text: str | bytes, source: str) -> Any:

@@ -4,14 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from kshot.configs.schema import (
-    ONE_OR_MANY,
-    MaxLength,
-    Optimization,
-    Section,
-    Share,
-    TrainingSettings,
-)
+from kshot.configs.schema import MaxLength, Optimization, Share, TrainingSettings
+from kshot.configs.sections import ONE_OR_MANY, Section
 
 Way = Annotated[int, Field(ge=2)]
 
@@ -58,6 +52,11 @@ class Finetune(Optimization):
     prompt_dropout: Share
     vector_dropout: Annotated[float, Field(ge=0, lt=1)]
     dev_every: PositiveInt
+
+    @property
+    def sentences(self) -> int:
+        """In one step."""
+        return self.episodes * self.way * (self.shot + self.queries)
 
 
 class Evaluate(Section):

@@ -1,27 +1,43 @@
 """The settings that methods share. A method's own numbers have no default: recipes hold them."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import (
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
+    PlainSerializer,
     PositiveFloat,
     PositiveInt,
     model_validator,
 )
 
+from kshot.configs.sections import Section
+from kshot.configs.tuning import Tune
+
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 Share = Annotated[float, Field(ge=0, le=1)]
 MaxLength = Annotated[int, Field(ge=16)]
-ONE_OR_MANY = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, str_min_length=1)
+class Workers(NamedTuple):
+    """A run with a range is elastic: it takes as many workers as the cluster has, within it."""
+
+    fewest: int
+    most: int
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        ends = value if isinstance(value, list | tuple) else str(value).split("..")
+        if len(ends) in (1, 2) and all(str(end).strip().isdecimal() for end in ends):
+            fewest, most = int(ends[0]), int(ends[-1])
+            if 0 < fewest <= most:
+                return cls(fewest, most)
+        raise ValueError("expected a number above 0, or a range such as 2..8")
+
+    def __str__(self) -> str:
+        return str(self.most) if self.fewest == self.most else f"{self.fewest}..{self.most}"
 
 
 class Optimization(Section):
@@ -50,15 +66,18 @@ class Settings(Section):
     precision: Precision = "auto"
     seed: NonNegativeInt = 0
     overwrite: bool = False
+    address: str | None = None
+    tune: Tune = Tune()
 
 
 class TrainingSettings(Settings):
     """What every method has that runs the training loop."""
 
-    address: str | None = None
-    workers: PositiveInt = 1
+    workers: Annotated[Workers, BeforeValidator(Workers.parse), PlainSerializer(str)] | None = None
+    """None is every GPU, or one worker where there is none."""
     zero: Annotated[int, Field(ge=0, le=3)] | None = None
     offload: bool = False
+    compile: bool = False
     chunk_tokens: PositiveInt | None = None
     checkpoint: Checkpoint = Checkpoint()
 

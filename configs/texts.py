@@ -13,14 +13,8 @@ from pydantic import (
     model_validator,
 )
 
-from kshot.configs.schema import (
-    ONE_OR_MANY,
-    MaxLength,
-    Optimization,
-    Section,
-    Settings,
-    TrainingSettings,
-)
+from kshot.configs.schema import MaxLength, Optimization, Settings, TrainingSettings
+from kshot.configs.sections import ONE_OR_MANY, Section
 
 Metric = Literal["accuracy", "f1", "matthews", "pearson"]
 
@@ -95,6 +89,7 @@ class Search(Section):
     mapping_file: str | None = None
     joint: PositiveInt = 10
     ensemble: PositiveInt = 1
+    exhaustive: bool = False
 
     @property
     def is_wanted(self) -> bool:
@@ -136,8 +131,6 @@ class PromptSettings(TrainingSettings):
             and not self.search.is_wanted,
             "set train, or finetune.steps=0 with no demonstrations": not self.train
             and (self.finetune.steps > 0 or demonstrates),
-            f"{self.workers} workers need finetune.batch={self.workers} or more": self.workers
-            > self.finetune.batch,
         }
         for problem in filter(problems.get, problems):
             raise ValueError(problem)

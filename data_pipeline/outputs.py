@@ -1,7 +1,9 @@
 """Folders that appear whole or not at all, and remember what they were made from."""
 
+import errno
 import hashlib
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -55,10 +57,20 @@ class Output:
     def writing(self) -> Iterator[Location]:
         """A draft folder, which replaces this one if the block succeeds."""
         draft = self._draft
+        if (draft / SEAL).exists() and not (self.folder / SEAL).exists():
+            self.folder.remove_folder()  # half moved, and only the draft says that it is ours
         draft.remove_folder()
-        draft.make_folder()
-        yield draft
-        (draft / SEAL).write_json(self.fingerprint)
+        try:
+            draft.make_folder()
+            yield draft
+            (draft / SEAL).write_json(self.fingerprint)
+        except Exception as error:
+            draft.remove_folder()
+            # Libraries written in Rust raise their own types, with the system's message.
+            for cause in map(os.strerror, (errno.ENOSPC, errno.EDQUOT)):
+                if cause in str(error):
+                    raise InputError(f"cannot write {self.folder}: {cause}") from None
+            raise
         if (self.folder / SEAL).exists():
             self.folder.filesystem.delete_file((self.folder / SEAL).path)
         if self.folder.is_file():

@@ -109,10 +109,11 @@ class Location:
 
     def write(self, content: bytes) -> None:
         """Replaces the file in one step, so that a reader never sees half of it."""
-        draft = self.with_suffix(".partial")
+        draft = self.with_suffix(".partial") if self.is_local else self  # as buckets always do
         with self.filesystem.open_output_stream(draft.path, compression=None) as stream:
             stream.write(content)
-        self.filesystem.move(draft.path, self.path)
+        if self.is_local:
+            self.filesystem.move(draft.path, self.path)
 
     def write_json(self, value: Any) -> None:
         self.write(json.dumps(value, indent=2, ensure_ascii=False).encode() + b"\n")

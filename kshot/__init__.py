@@ -8,8 +8,9 @@ if TYPE_CHECKING:
     from kshot.evaluation import evaluate
     from kshot.pipeline import run
     from kshot.texts.classifier import Classifier
+    from kshot.tuning.splits import tune
 
-__all__ = ["Classifier", "InputError", "evaluate", "run"]
+__all__ = ["Classifier", "InputError", "evaluate", "run", "tune"]
 
 # Imported on first use, so that `import kshot` costs nothing.
 _HOMES = {
@@ -17,6 +18,7 @@ _HOMES = {
     "evaluate": "evaluation",
     "Classifier": "texts.classifier",
     "run": "pipeline",
+    "tune": "tuning.splits",
 }
 
 

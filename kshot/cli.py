@@ -9,10 +9,25 @@ from typing import Annotated, Any
 import typer
 
 from kshot.configs.errors import InputError
-from kshot.configs.loading import load_settings, parse_overrides
+from kshot.configs.loading import MethodSettings, load_settings, parse_overrides
 from kshot.configs.schema import Precision
 
 SAMPLE = Path(__file__).parent / "sample"
+_SAMPLE_FILES = {
+    "corpus.documents": SAMPLE / "documents.jsonl",
+    "corpus.triples": SAMPLE / "triples.tsv",
+    "corpus.entities": SAMPLE / "entities.tsv",
+    "descriptions": SAMPLE / "descriptions.json",
+    "train": SAMPLE / "train.json",
+    "test": SAMPLE / "test.json",
+}
+_RECIPE_COMMANDS = {
+    "run": "Run every stage for which the recipe has inputs.",
+    "prepare": "Align a corpus with a knowledge graph, into shards.",
+    "pretrain": "Pre-train an encoder on the shards.",
+    "finetune": "Fine-tune on labelled examples, and score the test file.",
+    "tune": "Search the keys in tune.space on dev, and run the best.",
+}
 
 app = typer.Typer(
     help="Train relation extractors and text classifiers from a handful of examples.",
@@ -27,37 +42,71 @@ Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...")
 ColumnKeys = Annotated[list[str] | None, typer.Argument(metavar="[columns.KEY=VALUE]...")]
 Model = Annotated[str, typer.Argument(help="A model folder, or a name on the Hugging Face hub.")]
 NewFile = Annotated[str | None, typer.Option(help="A new file; by default, standard output.")]
+Address = Annotated[
+    str, typer.Option(envvar="RAY_API_SERVER_ADDRESS", help="The dashboard: http://HEAD:8265.")
+]
 Descriptions = Annotated[str | None, typer.Option(help="Adds to the model's own descriptions.")]
 
 
 @app.command()
 def demo(overrides: Overrides = None) -> None:
     """Run the whole relation pipeline on the bundled sample."""
-    sample = {
-        "corpus.documents": SAMPLE / "documents.jsonl",
-        "corpus.triples": SAMPLE / "triples.tsv",
-        "corpus.entities": SAMPLE / "entities.tsv",
-        "descriptions": SAMPLE / "descriptions.json",
-        "train": SAMPLE / "train.json",
-        "test": SAMPLE / "test.json",
-    }
-    _run("demo", sample | parse_overrides(overrides or []), None)
+    _run(*_parse(["demo", *(overrides or [])]))
 
 
-def _stage_command(stage: str | None) -> Callable[..., None]:
+def _recipe_command(name: str) -> Callable[..., None]:
     def command(recipe: Recipe, overrides: Overrides = None) -> None:
-        _run(recipe, parse_overrides(overrides or []), stage)
+        _run(*_parse([name, recipe, *(overrides or [])]))
 
     return command
 
 
-app.command("run", help="Run every stage for which the recipe has inputs.")(_stage_command(None))
-for _stage, _help in {
-    "prepare": "Align a corpus with a knowledge graph, into shards.",
-    "pretrain": "Pre-train an encoder on the shards.",
-    "finetune": "Fine-tune on labelled examples, and score the test file.",
-}.items():
-    app.command(_stage, help=_help)(_stage_command(_stage))
+for _name, _help in _RECIPE_COMMANDS.items():
+    app.command(_name, help=_help)(_recipe_command(_name))
+
+
+@app.command()
+def submit(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND RECIPE [KEY=VALUE]...")],
+    address: Address,
+    detach: Annotated[bool, typer.Option("--detach", help="Print the job's id, and exit.")] = False,
+) -> None:
+    """Run one of the commands above on a Ray cluster, and follow its log."""
+    name, settings = _parse(command)
+
+    from kshot import submission
+
+    raise typer.Exit(submission.submit(address, name, settings, detach))
+
+
+@app.command()
+def jobs(address: Address) -> None:
+    """List the cluster's kshot jobs."""
+    from kshot.cluster.jobs import jobs_at
+
+    with jobs_at(address) as cluster:
+        for job in cluster.list():
+            print(f"{job.id}  {job.status:9}  {job.started}  {job.command:8}  {job.output}")
+
+
+@app.command()
+def attach(job: str, address: Address) -> None:
+    """Follow a job's log from its start, and exit with its status."""
+    from kshot.cluster.jobs import jobs_at
+    from kshot.submission import follow
+
+    with jobs_at(address) as cluster:
+        status = follow(cluster, job)
+    raise typer.Exit(status)
+
+
+@app.command()
+def stop(job: str, address: Address) -> None:
+    """Stop a job. Submitting it again resumes it."""
+    from kshot.cluster.jobs import jobs_at
+
+    with jobs_at(address) as cluster:
+        cluster.stop(job)
 
 
 @app.command()
@@ -150,13 +199,25 @@ def inspect(
         print(line)
 
 
-def _run(recipe: str, overrides: dict[str, Any], stage: str | None) -> None:
-    settings = load_settings(recipe, overrides)
+def _parse(words: list[str]) -> tuple[str, MethodSettings]:
+    """A command that takes a recipe, and its settings."""
+    name, *arguments = words
+    if name == "demo":
+        return "run", load_settings("demo", _SAMPLE_FILES | parse_overrides(arguments))
+    if name not in _RECIPE_COMMANDS or not arguments:
+        raise InputError(f"expected demo, or one of {', '.join(_RECIPE_COMMANDS)} and a recipe")
+    return name, load_settings(arguments[0], parse_overrides(arguments[1:]))
 
+
+def _run(command: str, settings: MethodSettings) -> None:
     from kshot.evaluation import describe_run
     from kshot.pipeline import run_stages
+    from kshot.tuning.splits import run_searches
 
-    for line in describe_run(run_stages(settings, stage)):
+    goal = None if command == "run" else command
+    for line in describe_run(
+        run_searches(settings) if goal == "tune" else run_stages(settings, goal)
+    ):
         print(line)
 
 

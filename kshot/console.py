@@ -42,15 +42,17 @@ def showing_progress() -> Iterator[OnProgress]:
         disable=not console.is_terminal,
     )
     last_line = time.monotonic()
+    latest: dict[str, float] = {}
 
     def show(progress: Progress) -> None:
         nonlocal last_line
-        values = progress.figures
-        figures = "  ".join(f"{name} {values[name]:.3f}" for name in _SHOWN if name in values)
         if not display.tasks or display.tasks[0].description != progress.activity:
+            latest.clear()
             for finished in display.task_ids:
                 display.remove_task(finished)
             display.add_task(progress.activity, True, progress.total, progress.done, figures="")
+        latest.update(progress.figures)
+        figures = "  ".join(f"{name} {latest[name]:.3f}" for name in _SHOWN if name in latest)
         task = display.tasks[0]
         display.update(task.id, completed=progress.done, figures=figures)
         if display.disable and time.monotonic() - last_line > _SECONDS_BETWEEN_LOG_LINES:

@@ -1,5 +1,6 @@
 """Scoring a saved model of any kind, with no Ray, and saying the scores in words."""
 
+import textwrap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -73,4 +74,20 @@ def describe(scores: Mapping[str, Any]) -> str:
 
 
 def describe_run(metrics: Mapping[str, Any]) -> Iterator[str]:
-    return (f"{title}\n{describe(metrics[key])}" for key, title in TITLES.items() if key in metrics)
+    if "splits" in metrics:
+        yield from _describe_splits(metrics)
+        return
+    if search := metrics.get("tune"):
+        yield f"Best of {search['trials']} trials\n  dev: {100 * search['dev']:.2f}"
+        yield from (f"  {key}={value}" for key, value in search["best"].items())
+    for key in filter(metrics.__contains__, TITLES):
+        yield f"{TITLES[key]}\n{describe(metrics[key])}"
+
+
+def _describe_splits(metrics: Mapping[str, Any]) -> Iterator[str]:
+    for split, run in metrics["splits"].items():
+        yield f"Split {split}"
+        yield from (textwrap.indent(part, "  ") for part in describe_run(run))
+    if test := metrics.get("test"):
+        mean, deviation = 100 * test[test["metric"]], 100 * test["deviation"]
+        yield f"Test, over the splits\n  {test['metric']}: {mean:.2f} ({deviation:.2f})"

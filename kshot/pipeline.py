@@ -5,15 +5,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from kshot.configs.errors import InputError
-from kshot.configs.loading import MethodSettings, load_settings
+from kshot.configs.loading import MethodSettings, as_yaml, load_settings
 from kshot.configs.relations import RelationSettings
 from kshot.configs.schema import Settings
 from kshot.console import note, showing_progress
 from kshot.data_pipeline.storage import Location, without_credentials
-from kshot.execution import Executor
+from kshot.execution import Executor, executor_for
 from kshot.report.page import REPORT, render_report
 from kshot.stage import METRICS, AnyStage
 
@@ -32,23 +30,15 @@ def run_stages(settings: MethodSettings, goal: str | None) -> dict[str, Any]:
     """Runs what the recipe has inputs for, up to `goal`. Under torchrun, every rank calls this."""
     output = Location.of(settings.output)
     with ExitStack() as stack:
-        executor = Executor(settings, stack)
-        stages = _plan(settings, goal, executor)
-        pending = [stage for stage in stages if not stage.output.is_done()]
-        if not settings.overwrite:
-            _refuse_to_destroy(pending, output)
+        executor = executor_for(settings, stack)
+        stages = plan(settings, goal, executor)
+        pending = pending_among(stages, settings)
         executor.barrier()
         # Repeating an early stage of a finished run leaves that run's summary alone.
         summarizes = executor.is_leader and bool(pending or goal in (None, "finetune"))
         if summarizes:
             _write_config(settings, output)
-        for stage in stages:
-            if stage not in pending:
-                note(f"{stage.name}: already done, in {stage.output.folder}")
-                continue
-            note(f"{stage.name}: {stage.doing}")
-            with showing_progress() as show:
-                stage.run(show)
+        complete(stages, pending)
         if not executor.is_leader:
             return {}
     (output / "checkpoints").remove_if_empty()
@@ -62,7 +52,7 @@ def run_stages(settings: MethodSettings, goal: str | None) -> dict[str, Any]:
     return metrics
 
 
-def _plan(settings: MethodSettings, goal: str | None, executor: Executor) -> list[AnyStage]:
+def plan(settings: MethodSettings, goal: str | None, executor: Executor) -> list[AnyStage]:
     if isinstance(settings, RelationSettings):
         from kshot.relations.plan import plan_stages
 
@@ -73,6 +63,24 @@ def _plan(settings: MethodSettings, goal: str | None, executor: Executor) -> lis
     if goal not in (None, "finetune"):
         raise InputError(f"{settings.method} has no {goal} stage; use `kshot run`")
     return plan_text_stages(settings, executor)
+
+
+def pending_among(stages: list[AnyStage], settings: Settings) -> list[AnyStage]:
+    """Raises if running them would destroy anything."""
+    pending = [stage for stage in stages if not stage.output.is_done()]
+    if not settings.overwrite:
+        _refuse_to_destroy(pending, Location.of(settings.output))
+    return pending
+
+
+def complete(stages: list[AnyStage], pending: list[AnyStage]) -> None:
+    for stage in stages:
+        if stage not in pending:
+            note(f"{stage.name}: already done, in {stage.output.folder}")
+            continue
+        note(f"{stage.name}: {stage.doing}")
+        with showing_progress() as show:
+            stage.run(show)
 
 
 def _refuse_to_destroy(stages: list[AnyStage], output: Location) -> None:
@@ -89,8 +97,7 @@ def _refuse_to_destroy(stages: list[AnyStage], output: Location) -> None:
 
 
 def _as_yaml(settings: Settings) -> str:
-    values = settings.model_dump(mode="json", exclude={"overwrite"})
-    return without_credentials(yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
+    return without_credentials(as_yaml(settings, "overwrite", "tune"))
 
 
 def _write_config(settings: Settings, output: Location) -> None:

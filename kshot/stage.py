@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from kshot.configs.errors import InputError
-from kshot.configs.loading import flatten
+from kshot.configs.loading import values_of
 from kshot.configs.schema import Settings, TrainingSettings
 from kshot.data_pipeline.outputs import Fingerprint, Output, digest, stored_fingerprint
 from kshot.data_pipeline.storage import Location
@@ -35,6 +35,8 @@ class Stage(ABC, Generic[S, Data]):
     folder_name: ClassVar[str]
     doing: ClassVar[str]
     makes_model: ClassVar[bool] = False
+    needs_ray: ClassVar[bool] = False
+    keeps_model = True
 
     def __init__(
         self, settings: S, data: Data, executor: Executor, previous: AnyStage | None
@@ -52,6 +54,15 @@ class Stage(ABC, Generic[S, Data]):
 
     @abstractmethod
     def run(self, on_progress: OnProgress) -> None: ...
+
+    def try_out(self, on_progress: OnProgress) -> None:
+        """Runs a search's trial: its progress holds the scores, and nothing is written."""
+        self.keeps_model = False
+        self.run(on_progress)
+
+    def move_to(self, root: Location) -> None:
+        self.root, self.folder = root, root / self.folder_name
+        self.output = Output(self.folder, self.output.fingerprint)
 
     def metrics(self) -> dict[str, Any]:
         """This stage's part of `metrics.json`, read from its folder."""
@@ -88,7 +99,7 @@ class Stage(ABC, Generic[S, Data]):
 
     def _values(self, *keys: str) -> Fingerprint:
         """Settings by dotted key. A section's name stands for all of its keys."""
-        values = flatten(self.settings.model_dump(mode="json"))
+        values = values_of(self.settings).items()
         return {key: value for key, value in values if {key, key.partition(".")[0]} & {*keys}}
 
     def _checksums(self, *keys: str) -> Fingerprint:
@@ -113,6 +124,15 @@ AnyStage = Stage[Any, Any]
 class TrainingStage(Stage[T, Data]):
     makes_model = True
 
+    @property
+    @abstractmethod
+    def rows(self) -> int:
+        """How many parts a step's batch has, for workers to share."""
+
+    def check_workers(self, key: str) -> None:
+        if (workers := self.executor.fewest_workers) > self.rows:
+            raise InputError(f"a step has {self.rows} rows for {workers} workers; raise {key}")
+
     def conflict(self) -> str | None:
         latest = self._checkpoints(self.output).latest()
         return super().conflict() or (latest.conflict() if latest else None)
@@ -136,17 +156,18 @@ class TrainingStage(Stage[T, Data]):
         on_progress: OnProgress,
         work: Callable[..., None],
         *inputs: object,
-        trial: Output | None = None,
+        part: Output | None = None,
     ) -> None:
         """Calls `work(job, source, *inputs, on_progress)` on every worker.
 
-        It fills this stage's folder, or else a `trial` on the way to it, which is not plotted.
+        It fills this stage's folder, or else a `part` on the way to it, which is not plotted.
         """
         from kshot.trainer.job import Job
 
-        output, tensorboard = (trial, None) if trial else (self.output, self.root / "tensorboard")
-        job = Job(self.settings, output, self._checkpoints(output), tensorboard)
-        self.executor.train(partial(work, job, self.source, *inputs), on_progress)
+        output = part or self.output
+        tensorboard = self.root / "tensorboard" if self.keeps_model and not part else None
+        job = Job(self.settings, output, self._checkpoints(output), tensorboard, self.keeps_model)
+        self.executor.train(partial(job.run, work, self.source, *inputs), self.rows, on_progress)
 
 
 class ScoreStage(Stage[S, Data]):
@@ -158,7 +179,7 @@ class ScoreStage(Stage[S, Data]):
 
     def run(self, on_progress: OnProgress) -> None:
         if self.executor.is_leader:
-            evaluations = self.evaluate(on_progress)
+            evaluations = self.executor.compute(self.evaluate, on_progress)
             with self.output.writing() as draft:
                 save_evaluations(draft, evaluations)
 

@@ -9,6 +9,7 @@ from kshot.data_pipeline.readers.fewrel import read_descriptions, read_examples
 from kshot.data_pipeline.storage import Location
 from tests.tiny import SAMPLE, make_model, make_shards, make_t5, topic_texts
 
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # or the S3 client asks which cloud it is on
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import Counter
+from pathlib import Path
 
 import torch
 import transformers
@@ -94,7 +95,9 @@ def _byte_pairs(text, folder):
 
 
 def encoding_of(model, max_length=64):
-    return RelationEncoding(load_tokenizer(Location.of(model)), max_length)
+    return RelationEncoding(
+        load_tokenizer(Location.of(model) if isinstance(model, Path) else model), max_length
+    )
 
 
 def make_shards(folder, model, examples_by_shard):

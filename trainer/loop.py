@@ -1,5 +1,7 @@
 """The one training loop. Every worker runs it, under Ray Train, under torchrun or alone."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
@@ -7,6 +9,7 @@ from transformers import PreTrainedModel
 
 from kshot.configs.errors import InputError
 from kshot.configs.schema import Optimization, TrainingSettings
+from kshot.data_pipeline.batches import Batch
 from kshot.trainer.checkpoints import Checkpoints, Snapshot, TrainingState
 from kshot.trainer.encoder import Encoder
 from kshot.trainer.engine import MOMENTS, Engine, Tensors
@@ -16,7 +19,7 @@ from kshot.trainer.job import Job
 from kshot.trainer.loss_scaling import LossScaler
 from kshot.trainer.monitor import monitoring
 from kshot.trainer.objective import Objective, Validation
-from kshot.trainer.progress import OnProgress, Progress
+from kshot.trainer.progress import DEV, SAVED, OnProgress, Progress, ignore_progress
 from kshot.trainer.world import World, join_process_group
 
 LOG_EVERY = 10
@@ -27,13 +30,14 @@ def train(
 ) -> tuple[Tensors, TrainingState]:
     """Trains from the latest checkpoint. The leader gets the best weights on dev, or the last."""
     settings, world, validation = job.settings, World.current(), objective.validation
-    snapshot = job.checkpoints.load()
+    snapshot = job.checkpoints.load() if job.keeps_model else Snapshot()
     state, best_weights = snapshot.state, snapshot.best_weights
     if len(set(*world.exchange(state.step))) > 1:
         raise InputError(
             f"the workers see different checkpoints: {job.checkpoints.folder} is not shared"
         )
     tensorboard = job.tensorboard if world.is_leader else None
+    report = on_progress if world.is_leader else ignore_progress
 
     with (
         torch.random.fork_rng(devices=[]),
@@ -43,11 +47,12 @@ def train(
         del snapshot  # three copies of the model, which the engine now holds
         scaler = LossScaler(engine, world, state.loss_scale)
         chunk_tokens = settings.chunk_tokens or tokens_that_fit(engine.encoder)
-        shown: dict[str, float] = {}
+        if validation and not objective.steps:
+            state.best_score = _validate(engine, validation)
+            report(Progress(objective.name, 0, 0, {DEV: state.best_score}))
 
         monitor.restart_clock()
-        for step in range(state.step + 1, objective.steps + 1):
-            batch = objective.batch(step, world.rank, world.size)
+        for step, batch in _prefetched(objective, state.step, world):
             figures = accumulate_gradients(
                 engine,
                 world,
@@ -64,25 +69,41 @@ def train(
             monitor.add(figures | {"lr": lr})
             state.step = step
 
-            is_last = step == objective.steps
+            is_last, news = step == objective.steps, {}
             validate = validation and (step % validation.every == 0 or is_last)
-            save = step % settings.checkpoint.every == 0 and not is_last
+            save = job.keeps_model and step % settings.checkpoint.every == 0 and not is_last
             if step % LOG_EVERY == 0 or validate or save or is_last:
-                shown = monitor.log(step)
+                news = monitor.log(step)
                 if validation and validate:
-                    shown["dev"] = score = _validate(engine, validation)
-                    monitor.write(step, {"dev": score})
+                    news[DEV] = score = _validate(engine, validation)
+                    monitor.write(step, {DEV: score})
                     if state.best_score is None or score > state.best_score:
                         state.best_step, state.best_score = step, score
-                        best_weights = engine.weights()
-                state.history.append({"step": step} | shown)
+                        best_weights = engine.weights() if job.keeps_model else {}
+                state.history.append({"step": step} | news)
                 if save:
                     _save(engine, world, job.checkpoints, state, best_weights)
+                    monitor.publish()
+                    news[SAVED] = step
                 monitor.restart_clock()
-            if world.is_leader:
-                on_progress(Progress(objective.name, step, objective.steps, shown))
+            report(Progress(objective.name, step, objective.steps, news))
 
-        return (engine.weights() if state.best_step is None else best_weights), state
+        weights = engine.weights() if state.best_step is None else best_weights
+        return _finite(weights, state.step), state
+
+
+def _prefetched(objective: Objective, done: int, world: World) -> Iterator[tuple[int, Batch]]:
+    """Each batch is read and built during the step before it."""
+    with ThreadPoolExecutor(1) as thread:
+        upcoming = (
+            (step, thread.submit(objective.batch, step, world.rank, world.size))
+            for step in range(done + 1, objective.steps + 1)
+        )
+        current = next(upcoming, None)
+        while current:
+            step, batch = current[0], current[1].result()
+            current = next(upcoming, None)
+            yield step, batch
 
 
 def learning_rate(settings: Optimization, step: int, steps: int) -> float:
@@ -131,7 +152,14 @@ def _save(
     engine: Engine, world: World, checkpoints: Checkpoints, state: TrainingState, best: Tensors
 ) -> None:
     moments = {kind: engine.moments(kind) for kind in MOMENTS}
-    snapshot = Snapshot(state, engine.weights(), moments, best)
+    snapshot = Snapshot(state, _finite(engine.weights(), state.step), moments, best)
     if world.is_leader:
         checkpoints.save(snapshot)
     world.barrier()
+
+
+def _finite(weights: Tensors, step: int) -> Tensors:
+    """A gradient can overflow while the loss is finite, and must not replace a good checkpoint."""
+    if not all(tensor.sum().isfinite() for tensor in weights.values()):
+        raise InputError(f"the weights are not finite by step {step}; lower the learning rate")
+    return weights

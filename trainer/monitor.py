@@ -16,8 +16,9 @@ from kshot.data_pipeline.storage import Location
 class Monitor:
     """Averages figures between logs, so that a GPU is waited for only then."""
 
-    def __init__(self, name: str, writer: SummaryWriter | None) -> None:
+    def __init__(self, name: str, writer: SummaryWriter | None, folder: Location | None) -> None:
         self._name = name
+        self._folder = folder
         self._writer = writer
         self._window: dict[str, list[Tensor | float]] = defaultdict(list)
         self.restart_clock()
@@ -49,13 +50,18 @@ class Monitor:
                 self._writer.add_scalar(f"{self._name}/{name}", value, step)
             self._writer.flush()
 
+    def publish(self) -> None:
+        """A bucket gets the curves with each checkpoint, so a lost worker takes no more along."""
+        if self._writer and self._folder and not self._folder.is_local:
+            Location.of(self._writer.get_logdir()).copy_to(self._folder)
+
 
 @contextmanager
 def monitoring(name: str, tensorboard: Location | None, resumed_at: int) -> Iterator[Monitor]:
     with ExitStack() as stack:
-        writer = None
-        if tensorboard:
-            folder = stack.enter_context((tensorboard / name).uploading())
+        writer, folder = None, tensorboard / name if tensorboard else None
+        if folder:
+            local = stack.enter_context(folder.uploading())
             # What an interrupted run logged after its last checkpoint is hidden.
-            writer = stack.enter_context(SummaryWriter(folder, purge_step=resumed_at + 1))
-        yield Monitor(name, writer)
+            writer = stack.enter_context(SummaryWriter(local, purge_step=resumed_at + 1))
+        yield Monitor(name, writer, folder)

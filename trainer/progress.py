@@ -3,12 +3,16 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+DEV, SAVED = "dev", "saved"
+"""The figures of a step that was scored on dev, and of one that left a checkpoint."""
+
 
 class Progress(NamedTuple):
     activity: str
     done: int
     total: int | None
     figures: Mapping[str, float] = {}
+    """Only what is new at this step."""
 
 
 OnProgress = Callable[[Progress], None]

@@ -22,3 +22,10 @@ finetune:
   warmup: 0.0
   weight_decay: 0.0
   clip: 1.0
+
+# What `kshot tune` searches: the paper's grid, with every point trained to the end.
+tune:
+  asha: false
+  space:
+    finetune.batch: [2, 4, 8]
+    finetune.lr: [1.0e-5, 2.0e-5, 5.0e-5]

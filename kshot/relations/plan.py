@@ -46,7 +46,7 @@ def plan_stages(settings: RelationSettings, goal: str | None, executor: Executor
     names = [stage.name for stage in stages]
     if not names or goal not in (None, *names):
         raise InputError(_MISSING[goal])
-    _check_training(settings, names, labelled, executor.workers)
+    _check_training(settings, stages, labelled)
     return stages
 
 
@@ -84,23 +84,17 @@ def _refuse_leak(adopted: AnyStage, labelled: Labelled, settings: RelationSettin
         )
 
 
-def _check_training(
-    settings: RelationSettings, names: list[str], labelled: Labelled, workers: int
-) -> None:
+def _check_training(settings: RelationSettings, stages: list[AnyStage], labelled: Labelled) -> None:
     from kshot.trainer.pretrained import check_model
 
     pretrain, finetune = settings.pretrain, settings.finetune
-    if Pretrain.name in names:
-        check_model(resolve_model(settings.model), pretrain.max_length)
-        if workers > pretrain.pairs:
-            raise InputError(f"{workers} workers need pretrain.pairs={workers} or more")
-    if Finetune.name in names:
-        check_model(resolve_model(settings.model), finetune.max_length)
-    if Finetune.name in names and finetune.steps:
-        task = Task(finetune.way, finetune.shot, finetune.queries)
-        if shortfall := task.shortfall(labelled.train):
-            raise InputError(f"train: {shortfall}; lower finetune.way, .shot or .queries")
-        if workers > finetune.episodes * task.way * (task.shot + task.queries):
-            raise InputError(
-                f"{workers} workers need more sentences a step; raise finetune.episodes"
-            )
+    for stage in stages:
+        if isinstance(stage, Pretrain):
+            check_model(resolve_model(settings.model), pretrain.max_length)
+            stage.check_workers("pretrain.pairs")
+        if isinstance(stage, Finetune):
+            check_model(resolve_model(settings.model), finetune.max_length)
+            stage.check_workers("finetune.episodes")
+            task = Task(finetune.way, finetune.shot, finetune.queries)
+            if finetune.steps and (shortfall := task.shortfall(labelled.train)):
+                raise InputError(f"train: {shortfall}; lower finetune.way, .shot or .queries")

@@ -37,6 +37,7 @@ class Labelled:
 
 class Prepare(Stage[RelationSettings, Labelled]):
     name, folder_name, doing = "prepare", "shards", "aligning the documents with the graph"
+    needs_ray = True
 
     def fingerprint(self) -> Fingerprint:
         files = ["corpus.documents", "corpus.triples", "corpus.entities"]
@@ -88,6 +89,10 @@ class Prepare(Stage[RelationSettings, Labelled]):
 class Pretrain(TrainingStage[RelationSettings, Labelled]):
     name, folder_name, doing = "pretrain", "encoder", "contrasting pairs and filling masks"
 
+    @property
+    def rows(self) -> int:
+        return self.settings.pretrain.pairs
+
     def fingerprint(self) -> Fingerprint:
         settings = self._values("seed", "precision", "pretrain")
         return settings | self._checksums("descriptions") | self._upstream()
@@ -95,12 +100,16 @@ class Pretrain(TrainingStage[RelationSettings, Labelled]):
     def run(self, on_progress: OnProgress) -> None:
         from kshot.trainer.relations.training import pretrain
 
-        shards = self.root / Prepare.folder_name
+        shards = self.previous.folder if self.previous else self.root / Prepare.folder_name
         self._train(on_progress, pretrain, self.data.descriptions, shards)
 
 
 class Finetune(TrainingStage[RelationSettings, Labelled]):
     name, folder_name, doing = "finetune", "model", "training on episodes"
+
+    @property
+    def rows(self) -> int:
+        return self.settings.finetune.sentences
 
     def fingerprint(self) -> Fingerprint:
         values, evaluate = self._values("seed", "precision", "finetune"), self.settings.evaluate

@@ -26,4 +26,6 @@ def plan_text_stages(
     stages: list[AnyStage] = []
     for kind in filter(wanted.get, wanted):
         stages.append(kind(settings, data, executor, stages[-1] if stages else None))
+        if isinstance(stages[-1], PromptFinetune):
+            stages[-1].check_workers("finetune.batch")
     return stages

@@ -12,7 +12,7 @@ from kshot.texts.prediction import text_card
 from kshot.trainer.cards import ProbeCard
 from kshot.trainer.diagnosis import Evaluation
 from kshot.trainer.metrics import evaluate_texts
-from kshot.trainer.progress import OnProgress
+from kshot.trainer.progress import DEV, OnProgress, Progress
 
 
 class Fit(Stage[ClassifySettings, LabelledTexts]):
@@ -24,6 +24,9 @@ class Fit(Stage[ClassifySettings, LabelledTexts]):
         return values | self._checksums("train") | self._upstream()
 
     def run(self, on_progress: OnProgress) -> None:
+        self.executor.compute(self._fit, on_progress)
+
+    def _fit(self, on_progress: OnProgress) -> None:
         from kshot.trainer.probes.model import ProbeModel
 
         settings, data = self.settings, self.data
@@ -35,6 +38,9 @@ class Fit(Stage[ClassifySettings, LabelledTexts]):
         model.card.columns = data.columns
         # The model folder may be shared, so the report's quotes of training texts stay out of it.
         evaluation = evaluate_texts(model.card, data.train, left_out)
+        on_progress(Progress(self.name, 1, 1, {DEV: evaluation.scores["accuracy"]}))
+        if not self.keeps_model:
+            return
         with self._validation.writing() as draft:
             save_evaluations(draft, {"cross_validation": evaluation})
         with self.output.writing() as draft:

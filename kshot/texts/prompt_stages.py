@@ -41,19 +41,30 @@ def check_prompts(prompts: list[Prompt], settings: PromptSettings, data: Labelle
 
 
 class PromptTraining(TrainingStage[PromptSettings, LabelledTexts]):
+    @property
+    def rows(self) -> int:
+        return self.settings.finetune.batch
+
     def _training_inputs(self) -> Fingerprint:
         values = self._values("seed", "precision", "columns", "metric", "prompt", "finetune")
         order = {"prompt.words": [list(pair) for pair in self.settings.prompt.words.items()]}
         return values | order | self._checksums("train", "dev") | self._upstream()
 
-    def _trial(self, name: str, prompt: Prompt) -> Output:
-        """A folder for one of this stage's many runs, so that an interruption loses only one."""
-        fingerprint = self.output.fingerprint | {"trial": prompt.model_dump(mode="json")}
-        return Output(self._trials / name, fingerprint)
+    def _finetune(
+        self,
+        card: PromptCard,
+        members: list[Location],
+        on_progress: OnProgress,
+        part: Output | None = None,
+    ) -> None:
+        from kshot.trainer.prompts.training import finetune
+
+        self._train(on_progress, finetune, card, self.data.train, self.data.dev, members, part=part)
 
     @property
-    def _trials(self) -> Location:
-        return self.root / "checkpoints" / f"{self.name}-trials"
+    def _scratch(self) -> Location:
+        """For this stage's many runs, so that an interruption loses only those under way."""
+        return self.root / "checkpoints" / f"{self.name}-runs"
 
 
 class PromptFinetune(PromptTraining):
@@ -64,23 +75,19 @@ class PromptFinetune(PromptTraining):
         return self._training_inputs() | values | self._models("demonstrations.embedder")
 
     def run(self, on_progress: OnProgress) -> None:
-        from kshot.trainer.prompts.training import finetune
-
         settings, data = self.settings, self.data
         prompts = [settings.prompt]
         if self.previous:
             ranking = (self.previous.folder / RANKING).read_json()[: settings.search.ensemble]
             prompts = [Prompt.model_validate(candidate["prompt"]) for candidate in ranking]
         best, *others = (card_for(settings, data, p, settings.demonstrations) for p in prompts)
-        members = [
-            self._trial(f"member-{n}", card.prompt) for n, card in enumerate(others, start=1)
-        ]
-        for card, member in zip(others, members, strict=True):
-            if not member.is_done():
-                self._train(on_progress, finetune, card, data.train, data.dev, [], trial=member)
-        self._train(on_progress, finetune, best, data.train, data.dev, [m.folder for m in members])
+        members = [self._scratch / f"member-{number}" for number in range(1, len(prompts))]
+        for card, folder in zip(others, members, strict=True):
+            fingerprint = self.output.fingerprint | {"member": card.prompt.model_dump(mode="json")}
+            self._finetune(card, [], on_progress, Output(folder, fingerprint))
+        self._finetune(best, members, on_progress)
         if self.executor.is_leader:
-            self._trials.remove_folder()
+            self._scratch.remove_folder()
 
     def report(self) -> dict[str, Any]:
         return super().report() | {"card": text_card(self.folder).model_dump(exclude={"pool"})}

@@ -1,15 +1,14 @@
 """The embedded cluster, watched inside a network namespace that leads nowhere."""
 
 import os
-import subprocess
 import sys
 import time
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
-import pytest
 
+from tests.cluster.namespaces import needs_namespaces
 from tests.tiny import CORPUS, QUICK
 
 # An outward address and a default route, on a cable whose other end is not plugged in.
@@ -23,13 +22,6 @@ NAMESPACE = [
 LOOPBACK = {"0100007F", "0000000000000000FFFF00000100007F", "00000000000000000000000001000000"}
 
 
-def can_isolate():
-    try:
-        return subprocess.run([*NAMESPACE, "true"], capture_output=True).returncode == 0
-    except FileNotFoundError:
-        return False
-
-
 def observe(pid):
     """The namespace's listening addresses, and the neighbours that it has tried to reach."""
     tables = Path(f"/proc/{pid}/net")
@@ -38,7 +30,7 @@ def observe(pid):
     return listening, set((tables / "arp").read_text().splitlines()[1:])
 
 
-@pytest.mark.skipif(not can_isolate(), reason="needs `unshare`, `ip` and network namespaces")
+@needs_namespaces
 def test_embedded_ray_listens_on_loopback_and_calls_nobody(bert, tmp_path):
     keys = QUICK | CORPUS | {"model": bert, "output": tmp_path / "run", "workers": 2}
     command = [sys.executable, "-m", "kshot", "run", "lpd", *(f"{k}={v}" for k, v in keys.items())]

@@ -4,13 +4,13 @@ from pathlib import Path
 import pytest
 
 from kshot import InputError
-from kshot.data_pipeline.storage import Location
+from kshot.configs.schema import Workers
 from kshot.trainer.progress import Progress
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
 
 
-def test_workers_report_progress_and_errors_and_keep_the_users_home(tmp_path):
+def test_workers_report_progress_and_errors_and_keep_the_users_home():
     from kshot.cluster.train import run_on_workers
 
     def stage(on_progress):
@@ -27,6 +27,14 @@ def test_workers_report_progress_and_errors_and_keep_the_users_home(tmp_path):
 
     seen = []
     with pytest.raises(InputError, match=r"^file\.txt:7: broken$"):
-        run_on_workers(stage, 2, Location.of(tmp_path), seen.append)
+        run_on_workers(stage, Workers(2, 2), seen.append, note=seen.append)
     assert seen == [Progress(str(Path.home()), 0, 1)]
-    assert not list(tmp_path.iterdir())
+
+
+def test_a_worker_that_always_dies_ends_the_run():
+    from kshot.cluster.train import run_on_workers
+
+    notes = []
+    with pytest.raises(InputError, match="3 attempts got no further"):
+        run_on_workers(lambda _: os._exit(9), Workers(1, 1), print, notes.append)
+    assert len(notes) == 2

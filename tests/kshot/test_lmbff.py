@@ -104,13 +104,15 @@ def test_frozen_layers_stay_as_they_were(run, bert, tmp_path):
         assert torch.equal(before[name], after[name]) == is_frozen or "key.bias" in name
 
 
-def test_a_joint_search_ranks_on_dev_and_its_ensemble_averages_logits(run, t5, topics, tmp_path):
+def test_a_joint_search_ranks_on_dev_and_its_ensemble_averages_logits(
+    ray_cluster, run, t5, topics, tmp_path
+):
     (tmp_path / "templates.txt").write_text("*cls**sent_0*_was*mask*!*sep+*\n")
     search = {"templates": 12, "generator": t5, "template_file": tmp_path / "templates.txt"}
     metrics = run(search=search | {"words": 4, "joint": 2, "neighbours": 5, "ensemble": 3})
     ranking = json.loads((tmp_path / "run/search/ranking.json").read_text())
-    scores = [candidate["dev"] for candidate in ranking]
-    assert (len(ranking), scores) == (4, sorted(scores, reverse=True))
+    *scores, screened_out = [candidate["dev"] for candidate in ranking]
+    assert (len(scores), scores, screened_out) == (3, sorted(scores, reverse=True), None)
     assert len({candidate["prompt"]["template"] for candidate in ranking}) == 2
     assert metrics["finetune"]["best_score"] == metrics["search"]["dev"] == scores[0]
     assert not (tmp_path / "run/checkpoints").exists()

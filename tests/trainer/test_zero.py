@@ -13,7 +13,7 @@ from kshot.trainer.loss_scaling import LossScale, LossScaler
 from kshot.trainer.progress import ignore_progress
 from kshot.trainer.relations.training import finetune
 from kshot.trainer.world import World
-from tests.trainer.rig import Pretraining, job_in, on_two_ranks, weights_in
+from tests.trainer.rig import Pretraining, assert_same_weights, job_in, on_two_ranks, weights_in
 
 SETUPS = {f"zero{stage}": {"zero": stage, "offload": False} for stage in range(4)} | {
     f"zero{stage}-offload": {"zero": stage, "offload": True} for stage in (1, 2, 3)
@@ -74,15 +74,6 @@ def results(tmp_path_factory, steady, bert, shards, examples):
         steady.run(folder / f"{name}-1-to-2", interrupt_at=4)
     on_two_ranks(everything, folder, steady, Pretraining(bert, shards), examples)
     return folder
-
-
-def assert_same_weights(actual, expected):
-    # The key's bias cancels in the softmax: its gradient is rounding noise, which Adam amplifies.
-    actual, expected = (
-        {name: value for name, value in weights_in(folder).items() if "key.bias" not in name}
-        for folder in (actual, expected)
-    )
-    torch.testing.assert_close(actual, expected, rtol=0, atol=1e-5)
 
 
 def gradients_in(file):

@@ -17,7 +17,9 @@ class _LabelDecoder(nn.Module):
     def __init__(self, decoder: Any, words: list[int]) -> None:
         super().__init__()
         self.weight, self.bias = decoder.weight, decoder.bias
-        self.register_buffer("words", torch.tensor(words), persistent=False)
+        self.register_buffer(
+            "words", torch.tensor(words, device=self.weight.device), persistent=False
+        )
 
     def forward(self, states: Tensor) -> Tensor:
         # In fp32: logits are large, and bf16 would round away the differences between them.

@@ -8,7 +8,6 @@ from kshot.data_pipeline.records import Text
 from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import Source
 from kshot.trainer.cards import PromptCard
-from kshot.trainer.checkpoints import TrainingState
 from kshot.trainer.engine import Tensors
 from kshot.trainer.job import Job
 from kshot.trainer.loop import train
@@ -30,38 +29,6 @@ def finetune(
     on_progress: OnProgress,
 ) -> None:
     """`members` are finished models that will vote with this one."""
-    model, weights, state = _train(job, source, card, examples, dev, on_progress)
-
-    def save(folder: Location) -> None:
-        model.card = card.model_copy(update={"members": len(members)})
-        model.save(folder, weights)
-        for number, member in enumerate(members, start=1):
-            member.copy_to(member_folder(folder, number))
-
-    job.finish(state, save)
-
-
-def try_prompt(
-    job: Job[PromptSettings],
-    source: Source,
-    card: PromptCard,
-    examples: Sequence[Text],
-    dev: Sequence[Text],
-    on_progress: OnProgress,
-) -> None:
-    """Fine-tunes for the score on dev alone, and keeps no model."""
-    *_, state = _train(job, source, card, examples, dev, on_progress)
-    job.finish(state, save=None)
-
-
-def _train(
-    job: Job[PromptSettings],
-    source: Source,
-    card: PromptCard,
-    examples: Sequence[Text],
-    dev: Sequence[Text],
-    on_progress: OnProgress,
-) -> tuple[PromptModel, Tensors, TrainingState]:
     settings, seed = job.settings.finetune, job.settings.seed
     model = PromptModel.start(source, card, examples, job.settings.precision, seed)
     frozen = _freeze(model.network, settings.frozen_layers)
@@ -75,7 +42,14 @@ def _train(
         head=model.head,
     )
     weights, state = train(model.network, objective, job, on_progress)
-    return model, frozen | weights, state
+
+    def save(folder: Location) -> None:
+        model.card = card.model_copy(update={"members": len(members)})
+        model.save(folder, frozen | weights)
+        for number, member in enumerate(members, start=1):
+            member.copy_to(member_folder(folder, number))
+
+    job.finish(state, save)
 
 
 def _freeze(network: Any, layers: int | None) -> Tensors:

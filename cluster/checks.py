@@ -1,0 +1,101 @@
+"""Asking every node, before step 1, about what would otherwise fail late or hang."""
+
+import uuid
+from collections.abc import Callable, Mapping
+from functools import partial
+from importlib import metadata
+from typing import TypeVar
+
+import ray
+from packaging.requirements import Requirement
+
+from kshot.cluster.nodes import on_every_node
+from kshot.cluster.package import requirements
+from kshot.configs.errors import InputError
+from kshot.data_pipeline.storage import Location
+from kshot.data_pipeline.tokenization import Source
+
+T = TypeVar("T")
+
+# Nodes exchange these libraries' objects or tensors, so a supported version is not enough.
+_SAME_EVERYWHERE = (
+    "deepspeed",
+    "numpy",
+    "pyarrow",
+    "pydantic",
+    "tokenizers",
+    "torch",
+    "transformers",
+)
+_SECONDS_TO_ANSWER = 120
+
+
+def check_libraries() -> None:
+    required = [Requirement(line) for line in requirements()]
+    names = [requirement.name for requirement in required]
+
+    def installed() -> dict[str, str]:  # sent by value, as a node may be unable to import kshot
+        found = {name: next(iter(metadata.distributions(name=name)), None) for name in names}
+        return {name: each.version.partition("+")[0] for name, each in found.items() if each}
+
+    (first_node, first), *_ = by_node = list(_ask(installed).items())
+    for node, versions in by_node:
+        for needed in required:
+            version = versions.get(needed.name)
+            if not version or not needed.specifier.contains(version, prereleases=True):
+                found = f"{needed.name} {version}" if version else f"no {needed.name}"
+                raise InputError(f"{node} has {found}, and kshot needs {needed}")
+        for name in _SAME_EVERYWHERE:
+            if versions[name] != first[name]:
+                raise InputError(
+                    f"{node} has {name} {versions[name]}, and {first_node} has {first[name]}"
+                )
+
+
+def check_storage(output: Location, inputs: Mapping[str, Source]) -> None:
+    """`inputs` are files, folders and names on the hub, by their keys."""
+    marker = output / f".kshot-check-{uuid.uuid4().hex}"
+    try:
+        marker.make_folder()
+    except OSError as error:
+        raise InputError(f"cannot write to {output}: {error}") from None
+    try:
+        problems = _ask(partial(_storage_problem, marker, inputs))
+    finally:
+        marker.remove_folder()
+        output.remove_if_empty()
+    for node in filter(problems.get, problems):
+        raise InputError(f"{node} {problems[node]}")
+
+
+def _storage_problem(marker: Location, inputs: Mapping[str, Source]) -> str | None:
+    from huggingface_hub import hf_hub_download
+
+    advice = "use a folder that all nodes mount at the same path, or a bucket"
+    doing = f"write to {marker.parent}"
+    try:
+        if not marker.exists():
+            return f"does not share the output {marker.parent}; {advice}"
+        (marker / uuid.uuid4().hex).write(b"")
+        for key, source in inputs.items():
+            doing = f"read {key}={source}"
+            if isinstance(source, str):
+                hf_hub_download(source, "config.json")
+            elif not source.exists():
+                return f"cannot find {key}={source}; {advice}"
+    except (OSError, ValueError) as error:
+        return f"cannot {doing}: {error}"
+    return None
+
+
+def _ask(question: Callable[[], T]) -> dict[str, T]:
+    """A node that dies meanwhile is left out: the run can do without it."""
+    asked, answers = on_every_node(question), {}
+    for node, answer in asked.items():
+        try:
+            answers[node] = ray.get(answer, timeout=_SECONDS_TO_ANSWER)
+        except ray.exceptions.GetTimeoutError:
+            raise InputError(f"{node} gave no answer in {_SECONDS_TO_ANSWER} s") from None
+        except (ray.exceptions.NodeDiedError, ray.exceptions.TaskUnschedulableError):
+            continue
+    return answers

@@ -1,0 +1,1 @@
+"""`kshot tune`: searching any keys of a recipe, and then running the best."""
