@@ -82,7 +82,9 @@ class TrainingSettings(Settings):
     checkpoint: Checkpoint = Checkpoint()
 
     @model_validator(mode="after")
-    def _offload_has_partitions(self) -> Self:
+    def _engine_keys_agree(self) -> Self:
         if self.offload and self.zero == 0:
             raise ValueError("offload=true needs zero=1, 2 or 3")
+        if self.compile and (self.zero == 3 or self.chunk_tokens):
+            raise ValueError("compile=true works with neither zero=3 nor chunk_tokens")
         return self

@@ -55,7 +55,7 @@ def quick_settings(model, output, **keys):
     return load_settings("lpd", QUICK | {"model": model, "output": output} | keys)
 
 
-def make_model(folder, architecture, dropout=0.1):
+def make_model(folder, architecture, dropout=0.1, width=27):
     text = " ".join(file.read_text(encoding="utf-8") for file in sorted(SAMPLE.glob("*.json*")))
     tokenizer = _wordpiece(text) if architecture == "bert" else _byte_pairs(text, folder)
     config = transformers.AutoConfig.for_model(
@@ -63,7 +63,7 @@ def make_model(folder, architecture, dropout=0.1):
         vocab_size=len(tokenizer),
         pad_token_id=tokenizer.pad_token_id,
         type_vocab_size=2 if architecture == "bert" else 1,
-        hidden_size=27,  # odd, so that two workers divide no tensor evenly
+        hidden_size=width,  # odd by default, so that two workers divide no tensor evenly
         num_attention_heads=3,
         num_hidden_layers=2,
         intermediate_size=45,

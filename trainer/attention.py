@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from kshot.data_pipeline.batches import Packed
 from kshot.trainer.dropout import dropout
+from kshot.trainer.hardware import to_device
 
 # A group takes sequences down to this share of its longest. Fewer groups suit a GPU's launches.
 _SHORTEST_IN_GROUP = {"cpu": 0.75, "cuda": 0.5}
@@ -43,12 +44,21 @@ class Groups:
         slot_of_token[token_of_slot[real_slots]] = real_slots
         biases = [np.where(mask, 0, -np.inf)[:, None, None] for mask in masks]
         return cls(
-            torch.as_tensor(token_of_slot, device=device),
-            torch.as_tensor(slot_of_token, device=device),
-            [torch.as_tensor(bias, dtype=dtype, device=device) for bias in biases],
+            to_device(token_of_slot, device),
+            to_device(slot_of_token, device),
+            [to_device(bias, device).to(dtype) for bias in biases],
         )
 
-    def pad(self, values: Tensor, heads: int) -> list[Tensor]:
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, heads: int, rate: float) -> Tensor:
+        """Takes and gives [tokens, width]. `rate` is that of dropout."""
+        padded = (self._pad(values, heads) for values in (query, key, value))
+        contexts = [
+            _attend_group(q, k, v, bias, rate).transpose(1, 2).reshape(-1, query.shape[-1])
+            for q, k, v, bias in zip(*padded, self.key_biases, strict=True)
+        ]
+        return torch.cat(contexts).index_select(0, self.slot_of_token)
+
+    def _pad(self, values: Tensor, heads: int) -> list[Tensor]:
         """[tokens, width] to each group's [sequences, heads, length, width / heads]."""
         shapes = [(len(bias), bias.shape[-1]) for bias in self.key_biases]
         slots = _Regroup.apply(values, self.token_of_slot, self.slot_of_token)  # type: ignore[no-untyped-call]
@@ -70,18 +80,6 @@ class _Regroup(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         return gradient.index_select(0, ctx.slot_of_token), None, None
-
-
-def attend(
-    query: Tensor, key: Tensor, value: Tensor, groups: Groups, heads: int, dropout_rate: float
-) -> Tensor:
-    """Takes and gives [tokens, width]."""
-    padded = (groups.pad(values, heads) for values in (query, key, value))
-    contexts = [
-        _attend_group(q, k, v, bias, dropout_rate).transpose(1, 2).reshape(-1, query.shape[-1])
-        for q, k, v, bias in zip(*padded, groups.key_biases, strict=True)
-    ]
-    return torch.cat(contexts).index_select(0, groups.slot_of_token)
 
 
 def _attend_group(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, rate: float) -> Tensor:

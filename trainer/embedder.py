@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from kshot.data_pipeline.tokenization import Source, load_tokenizer
 from kshot.trainer.encoder import Features
 from kshot.trainer.hardware import autocast, compute_dtype, current_device
 from kshot.trainer.inference import embed_windows
+from kshot.trainer.linear import use_fast_linears
 from kshot.trainer.pretrained import load_weights, save_model
 from kshot.trainer.progress import OnProgress, ignore_progress
 
@@ -36,6 +38,7 @@ class Embedder:
     @classmethod
     def load(cls, source: Source, precision: Precision) -> Self:
         network, _ = load_weights(AutoModel, source)
+        use_fast_linears(network.requires_grad_(False))
         return cls(network.to(current_device()).eval(), load_tokenizer(source), precision)
 
     def save(self, folder: Location) -> None:
@@ -43,9 +46,12 @@ class Embedder:
 
     def windows(self, texts: Sequence[Text]) -> list[list[Encoded]]:
         """A pair is read as one text."""
-        encoding = PromptEncoding(self.tokenizer, [Slot(0)], _WINDOW)
         joined = [Text((" ".join(text.parts),)) for text in texts]
-        return list(map(encoding.windows, encoding.tokenize(joined)))
+        return list(map(self._encoding.windows, self._encoding.tokenize(joined)))
+
+    @cached_property
+    def _encoding(self) -> PromptEncoding:
+        return PromptEncoding(self.tokenizer, [Slot(0)], _WINDOW)
 
     def __call__(
         self, texts: Sequence[Text], on_progress: OnProgress = ignore_progress

@@ -10,9 +10,11 @@ from transformers import PreTrainedConfig, PreTrainedModel
 
 from kshot.configs.schema import Precision
 from kshot.data_pipeline.batches import Packed
-from kshot.trainer.attention import Groups, attend
+from kshot.trainer.attention import Groups
 from kshot.trainer.dropout import use_fast_dropout
-from kshot.trainer.hardware import autocast, compute_dtype, current_device
+from kshot.trainer.hardware import autocast, compute_dtype, current_device, to_device
+from kshot.trainer.linear import use_fast_linears
+from kshot.trainer.static import Offsets, compiled
 
 MLM_HEADS = {"bert": "cls", "roberta": "lm_head", "xlm-roberta": "lm_head"}
 """The architectures that share BERT's layers, and where each keeps its language-model head."""
@@ -51,9 +53,11 @@ class Encoder(nn.Module):
         """Weights stay in fp32; `dtype` is that of the matrix products."""
         super().__init__()
         use_fast_dropout(model)
+        use_fast_linears(model.base_model.get_submodule("encoder"))
         self.model = model
         self.compute_dtype = dtype
         self._head = head
+        self._compiled: Callable[[Tensor, Packed], Tensor] | None = None
 
     @classmethod
     def on_device(
@@ -62,6 +66,9 @@ class Encoder(nn.Module):
         """Ready for inference, on this process's device."""
         device = current_device()
         return cls(model, compute_dtype(precision, device), head).to(device).eval()
+
+    def compile_training(self) -> None:
+        self._compiled = compiled(self._lower_layers, self.device)
 
     @property
     def device(self) -> torch.device:
@@ -99,21 +106,32 @@ class Encoder(nn.Module):
             input_ids=ids, position_ids=positions, token_type_ids=segments
         )[0]
         groups = Groups.of(packed, self.device, self.compute_dtype)
-        for layer in base.encoder.layer:
-            context = self._self_attention(layer.attention.self, states, groups)
-            if layer is base.encoder.layer[-1]:
-                # From here on tokens no longer mix, so only the rows asked for need computing.
-                wanted = self._tensor(rows)
-                context, states = context[wanted], states[wanted]
-            states = layer.attention.output(context, states)
-            states = layer.output(layer.intermediate(states), states)
+        if self._compiled and self.training:
+            states = self._compiled(states, packed)
+        else:
+            states = self._lower_layers(states, groups)
+        # After the last attention tokens no longer mix, so only the rows asked for need computing.
+        last, wanted = base.encoder.layer[-1], self._tensor(rows)
+        return _feed_forward(last, self._attend(last, states, groups)[wanted], states[wanted])
+
+    def _lower_layers(self, states: Tensor, layout: Groups | Offsets) -> Tensor:
+        base: Any = self.model.base_model
+        for layer in list(base.encoder.layer)[:-1]:
+            states = _feed_forward(layer, self._attend(layer, states, layout), states)
         return states
 
-    def _self_attention(self, module: Any, states: Tensor, groups: Groups) -> Tensor:
+    def _attend(self, layer: Any, states: Tensor, layout: Groups | Offsets) -> Tensor:
+        module = layer.attention.self
         inputs = states.to(self.compute_dtype)  # once, where autocast would cast three times
         projections = module.query(inputs), module.key(inputs), module.value(inputs)
         rate = module.dropout.p if self.training else 0.0
-        return attend(*projections, groups, module.num_attention_heads, rate)
+        return layout.attend(*projections, module.num_attention_heads, rate)
 
     def _tensor(self, values: np.ndarray) -> Tensor:
-        return torch.as_tensor(values, device=self.device)
+        return to_device(values, self.device)
+
+
+def _feed_forward(layer: Any, context: Tensor, states: Tensor) -> Tensor:
+    states = layer.attention.output(context, states)
+    output: Tensor = layer.output(layer.intermediate(states), states)
+    return output

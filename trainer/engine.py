@@ -1,6 +1,6 @@
 """The small interface between the loop and whatever holds the weights, in plain torch."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +18,8 @@ Tensors = dict[str, Tensor]
 class Engine:
     """One worker's AdamW. `ZeroEngine` is the same on many, where every call is collective."""
 
+    has_whole_gradients = True
+
     def __init__(self, encoder: Encoder, settings: Optimization) -> None:
         self.encoder = encoder
         self.parameters = {
@@ -33,6 +35,12 @@ class Engine:
         ]
         self.optimizer = torch.optim.AdamW(groups, fused=True)
         self._clip = settings.clip
+        self._table = cast(nn.Embedding, encoder.model.get_input_embeddings())
+        # A step uses few of the table's rows, and a new dense gradient costs a CPU more than all
+        # of a small batch's products. So the rows' gradients are added into one that stays.
+        self._table.sparse = self.has_whole_gradients and encoder.device.type == "cpu"
+        if self._table.sparse and self._table.weight.requires_grad:
+            self._table.weight.grad = torch.zeros_like(self._table.weight)
 
     def forward(self, packed: Packed) -> Features:
         features: Features = self.encoder(packed)
@@ -66,7 +74,9 @@ class Engine:
         if self._clip:
             nn.utils.clip_grad_norm_(self.parameters.values(), self._clip, foreach=True)
         self.optimizer.step()
+        table = self._table.weight.grad if self._table.sparse else None
         self.optimizer.zero_grad()
+        self._table.weight.grad = None if table is None else table.zero_()
 
     def _create_state(self, optimized: list[Tensor], updates: int) -> None:
         """Adam makes its state only in its first step, and corrects its bias by `step`."""

@@ -15,6 +15,7 @@ from kshot.data_pipeline.batches import Batch
 from kshot.data_pipeline.randomness import seeded
 from kshot.trainer.encoder import Features
 from kshot.trainer.engine import Engine
+from kshot.trainer.hardware import to_device
 from kshot.trainer.objective import Loss
 from kshot.trainer.world import World
 
@@ -51,7 +52,7 @@ def accumulate_gradients(
 
     mine = torch.cat([features.vectors.detach() for features in first_pass])
     vectors = world.gather(mine, batch.rows, batch.global_size).requires_grad_()
-    my_labels = torch.as_tensor(batch.labels, device=mine.device)
+    my_labels = to_device(batch.labels, mine.device)
     labels = world.gather(my_labels, batch.rows, batch.global_size)
     _seed_dropout(seeded(seed, "loss dropout", step))
     figures = loss(vectors, labels)

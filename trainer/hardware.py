@@ -1,5 +1,6 @@
 """Which device to compute on, and at what precision."""
 
+import numpy as np
 import torch
 
 from kshot.configs.errors import InputError
@@ -15,12 +16,20 @@ def current_device() -> torch.device:
     return torch.device("cpu")
 
 
+def to_device(values: np.ndarray, device: torch.device) -> torch.Tensor:
+    """A plain copy would wait for all the work that the GPU has queued."""
+    return torch.as_tensor(values).to(device, non_blocking=True)
+
+
+def cpu_has_bf16() -> bool:
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
 def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     """`auto` is 16 bits only where the hardware has instructions for them."""
     if device.type == "cpu":
-        capabilities = torch.cpu.get_capabilities()
-        has_bf16 = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
-        fastest = torch.bfloat16 if has_bf16 else torch.float32
+        fastest = torch.bfloat16 if cpu_has_bf16() else torch.float32
     elif torch.cuda.is_bf16_supported(including_emulation=False):
         fastest = torch.bfloat16
     elif precision == "bf16":

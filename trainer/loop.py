@@ -1,5 +1,6 @@
 """The one training loop. Every worker runs it, under Ray Train, under torchrun or alone."""
 
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -17,6 +18,7 @@ from kshot.trainer.gradients import accumulate_gradients
 from kshot.trainer.hardware import activation_budget
 from kshot.trainer.job import Job
 from kshot.trainer.loss_scaling import LossScaler
+from kshot.trainer.memory import reusing_memory
 from kshot.trainer.monitor import monitoring
 from kshot.trainer.objective import Objective, Validation
 from kshot.trainer.progress import DEV, SAVED, OnProgress, Progress, ignore_progress
@@ -41,12 +43,13 @@ def train(
 
     with (
         torch.random.fork_rng(devices=[]),
+        reusing_memory(),
         monitoring(objective.name, tensorboard, state.step) as monitor,
     ):
         engine = _start_engine(model, objective, settings, snapshot)
         del snapshot  # three copies of the model, which the engine now holds
         scaler = LossScaler(engine, world, state.loss_scale)
-        chunk_tokens = settings.chunk_tokens or tokens_that_fit(engine.encoder)
+        chunk_tokens = _chunk_tokens(settings, engine.encoder)
         if validation and not objective.steps:
             state.best_score = _validate(engine, validation)
             report(Progress(objective.name, 0, 0, {DEV: state.best_score}))
@@ -123,6 +126,8 @@ def _start_engine(
     # Weights go in first: ZeRO copies them into its partitions as it starts.
     model.load_state_dict(snapshot.weights, strict=False)
     encoder = Encoder.on_device(model, settings.precision, objective.head).train()
+    if settings.compile:
+        encoder.compile_training()
     if World.current().size == 1 and settings.zero is None and not settings.offload:
         engine = Engine(encoder, objective.optimization)
     else:
@@ -137,8 +142,11 @@ def _start_engine(
     return engine
 
 
-def tokens_that_fit(encoder: Encoder) -> int:
-    return activation_budget(encoder.device) // encoder.activation_bytes_per_token
+def _chunk_tokens(settings: TrainingSettings, encoder: Encoder) -> int:
+    if settings.compile:  # a CUDA graph's next run overwrites the gradients of the last
+        return sys.maxsize
+    fitting = activation_budget(encoder.device) // encoder.activation_bytes_per_token
+    return settings.chunk_tokens or fitting
 
 
 def _validate(engine: Engine, validation: Validation) -> float:

@@ -20,6 +20,8 @@ _BUCKET_ELEMENTS = 25_000_000
 class ZeroEngine(Engine):
     """DeepSpeed sees an fp32 model: the encoder does its own autocast, as on one worker."""
 
+    has_whole_gradients = False
+
     def __init__(self, encoder: Encoder, settings: Optimization, stage: int, offload: bool) -> None:
         super().__init__(encoder, settings)
         self._stage = stage

@@ -8,6 +8,8 @@ from transformers import AutoModelForMaskedLM
 from kshot.data_pipeline.batches import NO_TARGET, Encoded, Packed
 from kshot.trainer.dropout import dropout
 from kshot.trainer.encoder import Encoder
+from kshot.trainer.inference import embed
+from kshot.trainer.world import World
 from tests import plain
 
 
@@ -70,3 +72,12 @@ def test_dropout_keeps_the_mean_and_follows_torchs_seed():
     assert ((first == 0) & (second == 0)).float().mean() == pytest.approx(0.01, abs=0.001)
     torch.manual_seed(0)
     assert torch.equal(dropout(ones, 0.1), first)
+
+
+def test_inference_on_packed_weights_follows_the_weights_of_the_moment(bert):
+    encoder = Encoder(AutoModelForMaskedLM.from_pretrained(bert), torch.bfloat16).eval()
+    sequences = [Encoded(list(range(5, 5 + length)), (0, 2)) for length in (40, 3, 100) * 20]
+    for _ in range(2):
+        expected = encoder(Packed.of(sequences)).vectors
+        torch.testing.assert_close(embed(encoder, sequences, World()), expected, rtol=0, atol=0.06)
+        encoder.model.bert.encoder.layer[0].output.dense.weight.data.neg_()

@@ -13,7 +13,7 @@ def engine_for(rig, dtype=torch.float32):
 
 
 def gradients(engine):
-    return {name: parameter.grad for name, parameter in engine.parameters.items()}
+    return {name: parameter.grad.clone() for name, parameter in engine.parameters.items()}
 
 
 @pytest.mark.parametrize("chunk_tokens", [10_000, 150, 1])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from kshot.data_pipeline.records import Text
 from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import Source
 from kshot.trainer.cards import EMBEDDER, ProbeCard
+from kshot.trainer.inference import in_portions
 from kshot.trainer.metrics import Predictions
 from kshot.trainer.pretrained import save_model
 from kshot.trainer.probes.head import SENTENCE, LinearHead, Views, fit_head
@@ -23,7 +25,6 @@ from kshot.trainer.progress import OnProgress, ignore_progress
 
 MAX_CLASSES, MAX_EXAMPLES = 1000, 50_000
 _HEAD = "head.safetensors"
-_TEXTS_AT_ONCE = 8192
 _NAME_TEMPERATURE = 0.05
 
 
@@ -105,8 +106,7 @@ class ProbeModel:
         }
 
     def _views(self, texts: Sequence[Text], on_progress: OnProgress) -> Iterator[Views]:
-        for start in range(0, len(texts), _TEXTS_AT_ONCE):
-            yield self.reader.views(texts[start : start + _TEXTS_AT_ONCE], on_progress)
+        return starmap(self.reader.views, in_portions(texts, on_progress))
 
 
 def _label_vectors(reader: Reader, labels: Sequence[str]) -> Tensor:

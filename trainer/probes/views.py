@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import torch
@@ -21,6 +21,7 @@ from kshot.trainer.embedder import Embedder
 from kshot.trainer.encoder import Encoder, Features, language_head
 from kshot.trainer.hardware import autocast
 from kshot.trainer.inference import embed_windows
+from kshot.trainer.linear import constant_weights, use_fast_linears
 from kshot.trainer.pretrained import check_model, load_model
 from kshot.trainer.probes.head import SENTENCE
 from kshot.trainer.progress import OnProgress
@@ -52,12 +53,18 @@ class Reader:
     def load(cls, model: Source, embedder: Source, parts: int, precision: Precision) -> Self:
         check_model(model, _WINDOW)
         network, tokenizer = load_model(model, "trained language"), load_tokenizer(model)
+        use_fast_linears(network.requires_grad_(False))
         return cls(network, tokenizer, Embedder.load(embedder, precision), parts, precision)
 
     def windows(self, texts: Sequence[Text], template: str) -> list[list[Encoded]]:
         check_parts(texts, self.parts)
-        encoding = PromptEncoding(self.tokenizer, parse_template(template), _WINDOW)
+        encoding = self._encodings[template]
         return list(map(encoding.windows, encoding.tokenize(texts)))
+
+    @cached_property
+    def _encodings(self) -> dict[str, PromptEncoding]:
+        templates = TEMPLATES[self.parts]
+        return {t: PromptEncoding(self.tokenizer, parse_template(t), _WINDOW) for t in templates}
 
     @torch.no_grad()
     def views(self, texts: Sequence[Text], on_progress: OnProgress) -> dict[str, Tensor]:
@@ -82,7 +89,7 @@ class Reader:
 
     def _fillers(self, encoder: Encoder, states: Tensor) -> Tensor:
         def flattened(rows: Tensor) -> Tensor:
-            with autocast(encoder.device, encoder.compute_dtype):
+            with constant_weights(), autocast(encoder.device, encoder.compute_dtype):
                 logits = language_head(self.network)(rows.to(encoder.device))
             return nn.functional.normalize((_FLATTENING * logits.float()).softmax(-1), dim=-1).cpu()
 

@@ -14,8 +14,9 @@ class _LabelDecoder(nn.Module):
 
     words: Tensor
 
-    def __init__(self, decoder: Any, words: list[int]) -> None:
+    def __init__(self, decoder: Any, words: list[int], table: Any) -> None:
         super().__init__()
+        self._tied = [table] if table.weight is decoder.weight else []  # in a list, not a child
         self.weight, self.bias = decoder.weight, decoder.bias
         self.register_buffer(
             "words", torch.tensor(words, device=self.weight.device), persistent=False
@@ -24,13 +25,14 @@ class _LabelDecoder(nn.Module):
     def forward(self, states: Tensor) -> Tensor:
         # In fp32: logits are large, and bf16 would round away the differences between them.
         with torch.autocast(states.device.type, enabled=False):
-            return nn.functional.linear(
-                states.float(), self.weight[self.words], self.bias[self.words]
-            )
+            sparse = any(table.sparse for table in self._tied)  # as the engine asks of the table
+            rows = nn.functional.embedding(self.words, self.weight, sparse=sparse)
+            return nn.functional.linear(states.float(), rows, self.bias[self.words])
 
 
 def restrict_to_words(model: PreTrainedModel, words: list[int]) -> None:
-    model.set_output_embeddings(_LabelDecoder(model.get_output_embeddings(), words))
+    decoder, table = model.get_output_embeddings(), model.get_input_embeddings()
+    model.set_output_embeddings(_LabelDecoder(decoder, words, table))
 
 
 def mask_logits(model: PreTrainedModel, states: Tensor) -> Tensor:

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import starmap
 from typing import Self
 
+import numpy as np
 import torch
 from transformers import PreTrainedModel, TokenizersBackend
 
@@ -17,7 +19,7 @@ from kshot.trainer.cards import EMBEDDER, PromptCard, read_card
 from kshot.trainer.embedder import Embedder
 from kshot.trainer.encoder import Encoder, Head
 from kshot.trainer.engine import Tensors
-from kshot.trainer.inference import embed
+from kshot.trainer.inference import embed, in_portions
 from kshot.trainer.metrics import Predictions
 from kshot.trainer.objective import Forward
 from kshot.trainer.pretrained import check_model, load_model, save_model
@@ -51,6 +53,7 @@ class PromptModel:
     @classmethod
     def load(cls, folder: Location, card: PromptCard, precision: Precision) -> Self:
         model = cls._load(folder, folder / EMBEDDER, card, card.pool, precision, seed=0)
+        model.network.requires_grad_(False)
         for member in (member_folder(folder, number + 1) for number in range(card.members)):
             model.members.append(
                 cls.load(member, PromptCard.model_validate(read_card(member)), precision)
@@ -96,6 +99,11 @@ class PromptModel:
     def predict(
         self, texts: Sequence[Text], on_progress: OnProgress = ignore_progress
     ) -> Predictions:
+        parts = list(starmap(self._predict, in_portions(texts, on_progress)))
+        probabilities, shortened = zip(*parts, strict=True)
+        return Predictions(np.concatenate(probabilities), sum(shortened))
+
+    def _predict(self, texts: Sequence[Text], on_progress: OnProgress) -> Predictions:
         votes, shortened = [], 0
         for model in (self, *self.members):
             encoder = Encoder.on_device(model.network, self.precision, model.head)

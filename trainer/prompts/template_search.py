@@ -17,6 +17,7 @@ from kshot.data_pipeline.prompts.templates import Slot, escaped
 from kshot.data_pipeline.records import Text
 from kshot.data_pipeline.tokenization import Source, TextOnly, load_tokenizer
 from kshot.trainer.hardware import activation_budget, autocast, compute_dtype, current_device
+from kshot.trainer.linear import constant_weights
 from kshot.trainer.pretrained import load_weights
 from kshot.trainer.progress import OnProgress, Progress
 from kshot.trainer.prompts.t5_beams import SharedBeams
@@ -81,11 +82,11 @@ def propose_templates(
     model, _ = load_weights(AutoModelForSeq2SeqLM, generator)
     if model.config.model_type != "t5":
         raise InputError(f"search.generator must be a T5 model, and {generator} is not")
-    model.to(device).eval()
     tokenizer = load_tokenizer(generator, masked=False)
     vocabulary, tokenize = Vocabulary(tokenizer), TextOnly.of(tokenizer)
     dtype = compute_dtype(precision, device)
     dtype = torch.float32 if dtype == torch.float16 else dtype  # T5 overflows in fp16
+    model.to(device, dtype).eval()
     classes = classes_of(examples, prompt)
     size = min(len(examples), _examples_that_fit(model, count, dtype))
     spread = np.argsort(classes, kind="stable")[np.linspace(0, len(examples) - 1, size, dtype=int)]
@@ -104,7 +105,7 @@ def propose_templates(
     for number, form in enumerate(forms):
         on_progress(Progress("write templates", number, len(forms)))
         inputs = [model_input(form, examples[row], words[classes[row]]) for row in spread]
-        with autocast(device, dtype):
+        with constant_weights(), autocast(device, dtype):
             finished = beam_search(model, inputs, vocabulary, count)
         found = [form.template.format(*map(written, each.spans[:2])).strip() for each in finished]
         templates += list(dict.fromkeys(found))[: -(-count // len(forms))]
