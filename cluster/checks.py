@@ -56,6 +56,7 @@ def check_storage(output: Location, inputs: Mapping[str, Source]) -> None:
     """`inputs` are files, folders and names on the hub, by their keys."""
     marker = output / f".kshot-check-{uuid.uuid4().hex}"
     try:
+        is_new = not output.exists()
         marker.make_folder()
     except OSError as error:
         raise InputError(f"cannot write to {output}: {error}") from None
@@ -63,7 +64,8 @@ def check_storage(output: Location, inputs: Mapping[str, Source]) -> None:
         problems = _ask(partial(_storage_problem, marker, inputs))
     finally:
         marker.remove_folder()
-        output.remove_if_empty()
+        if is_new:
+            output.remove_if_empty()
     for node in filter(problems.get, problems):
         raise InputError(f"{node} {problems[node]}")
 

@@ -35,10 +35,10 @@ def run_on_workers(
     work: Work, workers: Workers, on_progress: OnProgress, note: Callable[[str], None]
 ) -> None:
     """Calls `work` on every worker, in one process group. It resumes from its own checkpoints."""
-    share = Capacity.now().share(workers.most)
     furthest, fruitless, is_busy = 0, 0, False
     while True:
-        count = _count(workers, share, is_busy)
+        share = Capacity.now().share(workers.most)
+        count, is_busy = _count(workers, share, is_busy), False
         watcher = _Watcher(on_progress, share, missing=workers.most - count)
         try:
             with unwrapping_input_errors():

@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ray import tune
@@ -64,7 +65,7 @@ def run_trials(
             tune_config=tune.TuneConfig(
                 metric="score",
                 mode="max",
-                search_alg=space.searcher(search.seed, log.points(), at_once),
+                search_alg=space.searcher(search.seed, [t.point for t in log.trials()], at_once),
                 scheduler=asha if settings.asha else None,
                 num_samples=1 if space.is_grid else settings.trials,
                 time_budget_s=settings.minutes and 60 * settings.minutes,
@@ -96,11 +97,11 @@ def _placement(search: Search, trials: int) -> tuple[Resources, int]:
 
 def _run_trial(config: Config, search: Search, log: TrialLog) -> None:
     point, started = TuneSpace(search.space, search.settings).point(config), time.monotonic()
-    if earlier := log.find(point):
+    if (earlier := log.find(point)) and (earlier.percent == 100 or search.settings.asha):
         for percent in earlier.scores:
             _report(earlier, percent)
         return
-    # A point may be drawn twice at once. Tune's number for a trial is the same after a resume.
+    # A point may be drawn twice at once. But for Optuna's, a trial keeps its number on a resume.
     number = tune.get_context().get_trial_id().rpartition("_")[2]
     trial = Trial(name=f"{name_of(point)}-{number}", point=point)
 
@@ -147,7 +148,7 @@ class _Recorder(tune.Callback):
         self._add(trials.index(trial), trial.config, **json.loads(trial.last_result["trial"]))
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        cause = str(trial.get_error()).strip().rpartition("\n")[2]
+        cause = Path(trial.error_file).read_text().strip().rpartition("\n")[2]
         self._add(trials.index(trial), trial.config, name=trial.trial_id, error=cause)
 
     def _add(self, place: int, config: Config, **record: Any) -> None:

@@ -10,7 +10,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from kshot.configs.errors import InputError, first_problem
-from kshot.configs.paths import SPACE
+from kshot.configs.paths import SPACE, absolute, with_paths
 from kshot.configs.relations import RelationSettings
 from kshot.configs.schema import Settings
 from kshot.configs.texts import ClassifySettings, PromptSettings
@@ -64,6 +64,11 @@ def load_settings(recipe: str, overrides: Mapping[str, Any]) -> MethodSettings:
 def values_of(settings: Settings) -> dict[str, Any]:
     """Every setting by its dotted key, as `settings_from` takes them."""
     return dict(flatten(settings.model_dump(mode="json")))
+
+
+def with_absolute_paths(settings: Settings) -> MethodSettings:
+    """Ray's workers have a working directory of their own."""
+    return settings_from(with_paths(values_of(settings), absolute))
 
 
 def as_yaml(settings: Settings, *left_out: str) -> str:

@@ -22,6 +22,12 @@ def without_credentials(text: str) -> str:
     return re.sub(r"(?i)(?<=[?&])(\w*(?:sig|secret|token|key|password)\w*)=[^&\s]*", r"\1=", text)
 
 
+def joined_uri(folder: str, name: str) -> str:
+    """A URI's options stay at its end."""
+    path = folder.partition("?")[0] if "://" in folder else folder
+    return f"{path.rstrip('/')}/{name}{folder.removeprefix(path)}"
+
+
 @dataclass(frozen=True)
 class Location:
     """Like a `Path`, but it may be in a bucket. It is absolute, since workers change directory."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from kshot.configs.errors import InputError
-from kshot.configs.loading import MethodSettings, as_yaml, load_settings
+from kshot.configs.loading import MethodSettings, as_yaml, load_settings, with_absolute_paths
 from kshot.configs.relations import RelationSettings
 from kshot.configs.schema import Settings
 from kshot.console import note, showing_progress
@@ -28,7 +28,7 @@ def run(
 
 def run_stages(settings: MethodSettings, goal: str | None) -> dict[str, Any]:
     """Runs what the recipe has inputs for, up to `goal`. Under torchrun, every rank calls this."""
-    output = Location.of(settings.output)
+    settings, output = with_absolute_paths(settings), Location.of(settings.output)
     with ExitStack() as stack:
         executor = executor_for(settings, stack)
         stages = plan(settings, goal, executor)

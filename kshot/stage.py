@@ -37,6 +37,7 @@ class Stage(ABC, Generic[S, Data]):
     makes_model: ClassVar[bool] = False
     needs_ray: ClassVar[bool] = False
     keeps_model = True
+    is_adopted = False
 
     def __init__(
         self, settings: S, data: Data, executor: Executor, previous: AnyStage | None
@@ -91,7 +92,7 @@ class Stage(ABC, Generic[S, Data]):
                 raise InputError(
                     f"{self.folder} was made with other {changed[0]}; give that, or make it again"
                 )
-            self.output = Output(self.folder, fingerprint)
+            self.output, self.is_adopted = Output(self.folder, fingerprint), True
         return bool(fingerprint)
 
     def conflict(self) -> str | None:

@@ -66,9 +66,9 @@ class TrialLog:
         file = self._file(point)
         return _read(file).model_copy(update={"point": point}) if file.exists() else None
 
-    def points(self) -> list[Point]:
+    def trials(self) -> list[Trial]:
         files = [file for file in self.folder.children() if file.name.endswith(_SUFFIX)]
-        return [_read(file).point for file in files]
+        return list(map(_read, files))
 
     def _file(self, point: Point) -> Location:
         return self.folder / f"{name_of(point)}{_SUFFIX}"

@@ -36,7 +36,8 @@ class PromptSearch(PromptTraining):
         values = self._values("search") | self._checksums(
             "search.template_file", "search.mapping_file"
         )
-        del values["search.ensemble"]
+        del values["search.ensemble"], values["search.generator"]
+        values |= self._models("search.generator") if self.settings.search.templates else {}
         return self._training_inputs() | values
 
     def run(self, on_progress: OnProgress) -> None:

@@ -26,7 +26,9 @@ def write_records(output: Location, trials: list[Trial], best: Settings) -> dict
         {"rank": rank, "dev": t.score, **_shown(t), "status": t.status, "seconds": t.seconds}
         for rank, t in enumerate(trials, start=1)
     ]
-    writer = csv.DictWriter(table := io.StringIO(), list(rows[0]))
+    writer = csv.DictWriter(
+        table := io.StringIO(), list(dict.fromkeys(key for row in rows for key in row))
+    )
     writer.writeheader()
     writer.writerows({key: _inert(cell) for key, cell in row.items()} for row in rows)
     (output / TABLE).write(table.getvalue().encode())

@@ -1,5 +1,6 @@
 """One search: the shared stages, the trials, and a whole run with the best one's settings."""
 
+import re
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import count
@@ -11,7 +12,7 @@ from kshot.configs.schema import TrainingSettings
 from kshot.configs.tuning import Space
 from kshot.console import note
 from kshot.data_pipeline.outputs import Output
-from kshot.data_pipeline.storage import Location
+from kshot.data_pipeline.storage import Location, joined_uri
 from kshot.execution import Executor, RayExecutor, executor_for
 from kshot.pipeline import complete, pending_among, plan, run_stages
 from kshot.stage import METRICS, AnyStage
@@ -73,7 +74,10 @@ def search(settings: MethodSettings, stack: ExitStack) -> dict[str, Any]:
         raise InputError(f"no trial finished: {cause}")
 
     best = at_point(pinned, trials[0].point)
-    summary = write_records(output, trials, best)
+    # No recipe can make an encoder that an earlier command left, so this one starts from it.
+    adopted = [stage.folder_name for stage in stages if stage.is_adopted and stage.makes_model]
+    starts = {"model": joined_uri(settings.output, adopted[0])} if adopted else {}
+    summary = write_records(output, trials, at_point(best, starts))
     _keep_earlier_stages(attempt, trials[0], output)
     metrics = run_stages(best.model_copy(update={"overwrite": True}), "finetune")
     (output / METRICS).write_json(metrics := metrics | {"tune": summary})
@@ -103,6 +107,7 @@ def _open_log(
     log = Output(output / "trials", stages[-1].output.fingerprint | searched_files(space))
     if not log.is_done():
         ours = [stage.folder for stage in stages[shared:]]
+        ours += [output / "checkpoints" / folder.name for folder in ours]
         ours += [output / name for name in ("scores", TABLE, BEST)]
         taken = log.conflict() or next((f"{p} exists" for p in ours if p.exists()), None)
         if taken and not settings.overwrite:
@@ -127,10 +132,16 @@ def _run_trials(attempt: Attempt, space: Space, log: TrialLog) -> list[Trial]:
 
     note(f"tune: {settings.tune.algorithm} search over {', '.join(space) or 'one point'}")
     planned = Search(attempt, space, settings.tune, settings.seed, attempt.workers)
-    trials = ranked(run_trials(planned, log, on_trial))
+    trials = run_trials(planned, log, on_trial)
+    tried = {trial.name for trial in trials}
+    trials = ranked(trials + [earlier for earlier in log.trials() if earlier.name not in tried])
     for tied in holding:
         if tied.name != trials[0].name:
             attempt.folder(tied).remove_folder()
+    if trials and settings.tune.algorithm == "optuna":  # which will not propose them again
+        for folder in (best := attempt.folder(trials[0])).parent.children():
+            if re.fullmatch(r"trial-\w{12}-\w+", folder.name) and folder != best:
+                folder.remove_folder()
     return trials
 
 

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from kshot.configs.errors import InputError
-from kshot.configs.loading import MethodSettings, load_settings, settings_from, values_of
-from kshot.configs.paths import absolute, with_paths
+from kshot.configs.loading import MethodSettings, load_settings, with_absolute_paths
 from kshot.configs.tuning import SPLIT
 from kshot.console import note
-from kshot.data_pipeline.storage import Location
+from kshot.data_pipeline.storage import Location, joined_uri
 from kshot.stage import METRICS
 from kshot.tuning.search import search
 from kshot.tuning.space import at_point
@@ -25,7 +24,7 @@ def tune(
 
 
 def run_searches(settings: MethodSettings) -> dict[str, Any]:
-    settings = settings_from(with_paths(values_of(settings), absolute))  # for the trials' actors
+    settings = with_absolute_paths(settings)
     splits, by_split = settings.tune.splits, {}
     if not settings.tune.space and not splits:
         raise InputError("nothing to search: add a key, such as tune.space.finetune.lr=[1e-5,2e-5]")
@@ -34,19 +33,21 @@ def run_searches(settings: MethodSettings) -> dict[str, Any]:
     with ExitStack() as stack:
         if not splits:
             return search(settings, stack)
+        summary = Location.of(settings.output) / METRICS
+        if summary.exists() and "splits" not in summary.read_json() and not settings.overwrite:
+            raise InputError(f"{summary} exists; choose another output, or add overwrite=true")
         for split in splits:
             note(f"split {split}")
             by_split[str(split)] = search(_on_split(settings, split), stack)
     metrics = {"splits": by_split} | _over_splits(list(by_split.values()))
-    (Location.of(settings.output) / METRICS).write_json(metrics)
+    summary.write_json(metrics)
     return metrics
 
 
 def _on_split(settings: MethodSettings, split: int) -> MethodSettings:
     """The split's number is also the seed, as in the paper."""
     files = {"train": settings.train, "dev": settings.dev, "test": settings.test}
-    path = settings.output if "://" not in settings.output else settings.output.partition("?")[0]
-    output = f"{path.rstrip('/')}/split-{split}{settings.output.removeprefix(path)}"
+    output = joined_uri(settings.output, f"split-{split}")
     values = {key: file and file.replace(SPLIT, str(split)) for key, file in files.items()}
     return at_point(settings, values | {"seed": split, "output": output})
 

@@ -126,6 +126,15 @@ def test_a_joint_search_ranks_on_dev_and_its_ensemble_averages_logits(
     np.testing.assert_allclose(together, expected / expected.sum(1, keepdims=True), atol=1e-6)
 
 
+def test_trials_find_a_model_given_by_a_relative_path(
+    ray_cluster, run, bert, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(bert.parent)
+    (tmp_path / "templates.txt").write_text("{text} was {mask}\n{mask}: {text}\n")
+    metrics = run(model=bert.name, search={"template_file": tmp_path / "templates.txt"})
+    assert metrics["search"]["candidates"] == 2
+
+
 def test_two_workers_train_the_same_model(ray_cluster, run, bert_without_dropout, topics, tmp_path):
     keys = {"model": bert_without_dropout, "demonstrations": {"mode": "per_class"}, "test": None}
     run("one", **keys)

@@ -47,6 +47,8 @@ def test_a_grid_ranks_what_plain_runs_score_and_resumes(keys, tmp_path):
 
     assert kshot.tune("lpd", keys, tune={"space": space, "asha": False}) == metrics
     assert table_in(output)[:4] == rows[:4]  # to the seconds that each took
+    worse = kshot.tune("lpd", keys, tune={"space": {"finetune.warmup": [1]}})
+    assert worse["tune"] == metrics["tune"] | {"trials": 5}
     with pytest.raises(InputError, match=r"trials was made with other finetune\.steps"):
         kshot.tune("lpd", keys | {"finetune.steps": 7}, tune={"space": space})
 
@@ -66,6 +68,12 @@ def test_asha_stops_weak_trials_and_a_longer_search_keeps_the_earlier_ones(keys,
     assert rows[0]["status"] == "finished"
     assert rows[-1]["status"].startswith("stopped at")
     assert {row["finetune.way"] for row in rows} <= {"3", "4", "5"}
+
+
+def test_a_search_leaves_an_interrupted_runs_checkpoints_alone(keys, tmp_path):
+    (tmp_path / "run/checkpoints/model").mkdir(parents=True)
+    with pytest.raises(InputError, match="checkpoints/model exists"):
+        kshot.tune("lpd", keys, tune={"space": {"seed": [1, 2]}})
 
 
 def test_the_time_budget_ends_a_search(keys):

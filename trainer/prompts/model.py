@@ -94,7 +94,9 @@ class PromptModel:
             self.embedder.save(folder / EMBEDDER)
         for number, member in enumerate(self.members, start=1):
             member.save(member_folder(folder, number))
-        self.card.save(folder)
+        # Where the embedder came from may be a URI with a key.
+        shown = self.card.demonstrations.model_copy(update={"embedder": self.embedder and EMBEDDER})
+        self.card.model_copy(update={"demonstrations": shown}).save(folder)
 
     def predict(
         self, texts: Sequence[Text], on_progress: OnProgress = ignore_progress
