@@ -28,10 +28,14 @@ setup(
     entry_points={"console_scripts": ["kshot = kshot.cli:main"]},
     install_requires=[
         "deepspeed>=0.20.4,<0.21",  # checkpoints reach into its partitioned optimizer state
+        "indexed-bzip2>=1.6",
         "jinja2>=3.1",
+        "mwparserfromhell>=0.7",
         "numpy>=2.1",
+        "openpyxl>=3.1",
         "optuna>=4",
         "packaging>=24",
+        "pandas>=2.2",
         "psutil>=6",
         "pyarrow>=21",
         "pydantic>=2.11,<3",
@@ -51,6 +55,7 @@ setup(
     ],
     extras_require={
         "dev": [
+            "datasets",
             "hypothesis",
             "kubernetes-validate",
             "mypy",

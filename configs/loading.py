@@ -115,7 +115,7 @@ def _overridden(inherited: dict[str, Any], overrides: Mapping[str, Any]) -> dict
 
 def _read_recipe(name: str, folder: Path, children: tuple[Path, ...]) -> dict[str, Any]:
     builtins = builtin_recipes()
-    file = builtins.get(name, folder / Path(name).expanduser()).resolve()
+    file = builtins.get(name.lower(), folder / Path(name).expanduser()).resolve()
     if not file.is_file():
         raise InputError(f"'{name}' is neither a file nor a recipe ({', '.join(builtins)})")
     if file in children:

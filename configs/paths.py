@@ -6,7 +6,7 @@ from typing import Any
 
 FILE_KEYS = (
     *("train", "dev", "test", "descriptions", "search.template_file", "search.mapping_file"),
-    *("corpus.documents", "corpus.triples", "corpus.entities"),
+    *("corpus.documents", "corpus.triples", "corpus.entities", "corpus.examples"),
 )
 MODEL_KEYS = ("model", "embedder", "demonstrations.embedder", "search.generator")
 """Each is a folder if there is one, and else a name on the hub."""

@@ -11,12 +11,15 @@ Way = Annotated[int, Field(ge=2)]
 
 
 class Corpus(Section):
-    """Raw text, the knowledge graph to align it with, and what to keep of the result."""
+    """Raw text and the knowledge graph to align it with, or else examples; and what to keep."""
 
     documents: str | None = None
+    text: str | None = None
+    examples: str | None = None
     triples: str | None = None
     entities: str | None = None
     language: str = "en"
+    max_broken: Share = 0.01
     max_per_pair: PositiveInt = 16
     max_per_relation: PositiveInt = 100_000
     exclude_relations: Annotated[list[str], ONE_OR_MANY] = []
@@ -25,8 +28,10 @@ class Corpus(Section):
 
     @model_validator(mode="after")
     def _all_files_or_none(self) -> Self:
-        missing = [key for key in ("documents", "triples", "entities") if not getattr(self, key)]
-        if 0 < len(missing) < 3:
+        missing = [key for key in ("documents", "triples") if not getattr(self, key)]
+        if self.examples and len(missing) < 2:
+            raise ValueError("set corpus.examples or corpus.documents, not both")
+        if len(missing) == 1 or (missing and self.entities):
             raise ValueError(f"also set {' and '.join(f'corpus.{key}' for key in missing)}")
         return self
 

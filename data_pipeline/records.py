@@ -1,20 +1,47 @@
 """The few record types that every reader gives and every step takes."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 Span = tuple[int, int]
 """Start and end, the end exclusive."""
 
 
+class Link(NamedTuple):
+    start: int
+    end: int
+    page: str
+
+
+class Document(NamedTuple):
+    text: str
+    links: Sequence[Link] = ()
+
+
 class Entity(NamedTuple):
     id: str
     names: list[str]
+    page: str | None = None
+    """The title of its article, which links name."""
 
 
 class Triple(NamedTuple):
     head: str
     relation: str
     tail: str
+
+
+class Redirect(NamedTuple):
+    page: str
+    target: str
+
+
+class Description(NamedTuple):
+    relation: str
+    text: str
+
+
+GraphRecord = Entity | Triple | Redirect | Description
 
 
 class Example(NamedTuple):
@@ -47,3 +74,8 @@ class Text(NamedTuple):
     label: str | None = None
     origin: str = ""
     """The file and line, for error messages."""
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]

@@ -1,6 +1,7 @@
 """Files and folders on any file system that pyarrow opens."""
 
 import hashlib
+import io
 import json
 import re
 import tempfile
@@ -8,12 +9,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 import pyarrow as pa
 from pyarrow import fs
 
 from kshot.configs.errors import InputError
+from kshot.data_pipeline.compression import CODECS, Decompressed
+
+MAX_WHOLE_BYTES = 1 << 30
+"""Of a file that is held in memory, once decompressed."""
 
 
 def without_credentials(text: str) -> str:
@@ -55,6 +60,11 @@ class Location:
         return PurePosixPath(self.path).name
 
     @property
+    def extension(self) -> str:
+        """In lower case, and before that of any compression."""
+        return next((e for e in reversed(self.name.lower().split(".")[1:]) if e not in CODECS), "")
+
+    @property
     def is_local(self) -> bool:
         return isinstance(self.filesystem, fs.LocalFileSystem)
 
@@ -91,15 +101,27 @@ class Location:
         if not self.is_file() and not self.children():
             self.remove_folder()
 
-    def open(self, *, decompress: bool = True) -> pa.NativeFile:
+    def open(self) -> BinaryIO:
         """A stream of the file's bytes. Its extension says how it is compressed."""
+        stored, codec = self.open_stored(), self.name.lower().rpartition(".")[2]
+        return io.BufferedReader(
+            Decompressed(stored, codec, str(self)) if codec in CODECS else stored
+        )
+
+    def open_stored(self) -> pa.NativeFile:
         if not self.is_file():
             raise InputError(f"{self}: {'not a file' if self.exists() else 'no such file'}")
-        return self.filesystem.open_input_stream(self.path, "detect" if decompress else None)
+        return self.filesystem.open_input_file(self.path)
 
     def read(self) -> bytes:
+        blocks, size = [], self.filesystem.get_file_info(self.path).size or 0
         with self.open() as stream:
-            return bytes(stream.read())
+            while size <= MAX_WHOLE_BYTES and (block := stream.read(1 << 24)):
+                blocks.append(block)
+                size = max(size, sum(map(len, blocks)))
+        if size > MAX_WHOLE_BYTES:
+            raise too_large(self)
+        return b"".join(blocks)
 
     def read_range(self, start: int, size: int) -> bytes:
         with self.filesystem.open_input_file(self.path) as file:
@@ -110,7 +132,7 @@ class Location:
             return json.loads(self.read())
         except json.JSONDecodeError as error:
             raise InputError(f"{self}:{error.lineno}: not valid JSON: {error.msg}") from None
-        except (OSError, UnicodeDecodeError) as error:
+        except (OSError, UnicodeDecodeError, RecursionError) as error:
             raise InputError(f"{self}: cannot be read: {error}") from None
 
     def write(self, content: bytes) -> None:
@@ -129,7 +151,7 @@ class Location:
         digest = hashlib.sha256()
         is_folder = self.exists() and not self.is_file()
         for file in filter(Location.is_file, self.children()) if is_folder else [self]:
-            with file.open(decompress=False) as stream:
+            with file.open_stored() as stream:
                 while block := stream.read(1 << 22):
                     digest.update(block)
         return digest.hexdigest()
@@ -165,3 +187,7 @@ class Location:
             source_filesystem=self.filesystem,
             destination_filesystem=target.filesystem,
         )
+
+
+def too_large(file: Location) -> InputError:
+    return InputError(f"{file} holds over {MAX_WHOLE_BYTES >> 30} GiB, the most for such a file")

@@ -1,5 +1,6 @@
 """Scoring a saved model of any kind, with no Ray, and saying the scores in words."""
 
+import tempfile
 import textwrap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,7 +11,9 @@ from pydantic import ValidationError
 from kshot.configs.errors import InputError, first_problem
 from kshot.configs.relations import Evaluate
 from kshot.configs.schema import Precision
+from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import resolve_model
+from kshot.frames import is_frame, save_frame
 from kshot.relations.evaluation import evaluate_episodes
 from kshot.texts.prediction import evaluate_file
 from kshot.trainer.cards import ProbeCard, PromptCard, read_card
@@ -25,7 +28,7 @@ TITLES = {
 
 def evaluate(
     model: str | Path,
-    data: str | Path,
+    data: Any,
     *,
     way: int = 5,
     shot: int = 1,
@@ -39,7 +42,9 @@ def evaluate(
     """A classifier's scores on labelled texts, or a relation model's on N-way K-shot episodes."""
     source = resolve_model(str(model))
     if isinstance(read_card(source), PromptCard | ProbeCard):
-        return evaluate_file(model, data, columns or {}, precision)
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, save_frame(data, Location.of(folder))) if is_frame(data) else data
+            return evaluate_file(model, file, columns or {}, precision)
     try:
         settings = Evaluate(way=[way], shot=[shot], queries=queries, episodes=episodes)
     except ValidationError as error:

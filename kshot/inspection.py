@@ -8,7 +8,7 @@ from pathlib import Path
 from kshot.configs.errors import InputError
 from kshot.configs.loading import load_settings
 from kshot.data_pipeline.corpus.shards import MANIFEST, Shards
-from kshot.data_pipeline.readers.fewrel import read_examples
+from kshot.data_pipeline.readers.relations import read_examples
 from kshot.data_pipeline.records import Example, Text
 from kshot.data_pipeline.relations.encoding import RelationEncoding
 from kshot.data_pipeline.relations.episodes import ExamplePool

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from kshot.configs.errors import InputError
-from kshot.configs.loading import MethodSettings, as_yaml, load_settings, with_absolute_paths
+from kshot.configs.loading import MethodSettings, as_yaml, with_absolute_paths
 from kshot.configs.relations import RelationSettings
 from kshot.configs.schema import Settings
 from kshot.console import note, showing_progress
 from kshot.data_pipeline.storage import Location, without_credentials
 from kshot.execution import Executor, executor_for
+from kshot.frames import settings_with_frames
 from kshot.report.page import REPORT, render_report
 from kshot.stage import METRICS, AnyStage
 
@@ -23,7 +24,7 @@ def run(
     recipe: str | Path, overrides: Mapping[str, Any] | None = None, **keys: Any
 ) -> dict[str, Any]:
     """As `kshot run`, and returns the metrics. Keys may be dotted, or nested as dictionaries."""
-    return run_stages(load_settings(str(recipe), {**(overrides or {}), **keys}), None)
+    return run_stages(settings_with_frames(recipe, {**(overrides or {}), **keys}), None)
 
 
 def run_stages(settings: MethodSettings, goal: str | None) -> dict[str, Any]:

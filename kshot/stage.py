@@ -11,6 +11,7 @@ from kshot.configs.errors import InputError
 from kshot.configs.loading import values_of
 from kshot.configs.schema import Settings, TrainingSettings
 from kshot.data_pipeline.outputs import Fingerprint, Output, digest, stored_fingerprint
+from kshot.data_pipeline.readers.files import checksum_at
 from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import Source, resolve_model
 from kshot.execution import Executor
@@ -105,7 +106,7 @@ class Stage(ABC, Generic[S, Data]):
 
     def _checksums(self, *keys: str) -> Fingerprint:
         files = self._values(*keys).items()
-        return {key: file and Location.of(file).checksum() for key, file in files}
+        return {key: file and checksum_at(Location.of(file)) for key, file in files}
 
     def _models(self, *keys: str) -> Fingerprint:
         """A folder is known by its contents, and a model on the hub by its name."""

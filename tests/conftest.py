@@ -5,7 +5,7 @@ import hypothesis
 import pytest
 
 from kshot.cluster.session import connected
-from kshot.data_pipeline.readers.fewrel import read_descriptions, read_examples
+from kshot.data_pipeline.readers.relations import read_descriptions, read_examples
 from kshot.data_pipeline.storage import Location
 from tests.tiny import SAMPLE, make_model, make_shards, make_t5, topic_texts
 

@@ -8,7 +8,7 @@ import numpy as np
 import transformers
 
 from kshot.configs.texts import Columns
-from kshot.data_pipeline.readers.fewrel import read_descriptions, read_examples
+from kshot.data_pipeline.readers.relations import read_descriptions, read_examples
 from kshot.data_pipeline.readers.texts import read_texts
 from kshot.data_pipeline.records import Example, Text
 from kshot.data_pipeline.storage import Location

@@ -11,13 +11,14 @@ import numpy as np
 import pyarrow as pa
 import sentencex
 
-from kshot.data_pipeline.corpus.arrays import expand, opens_run, scramble
+from kshot.data_pipeline.corpus.arrays import distinct, expand, look_up, opens_run, scramble
 from kshot.data_pipeline.corpus.graph import EXCLUDED, SEVERAL, Graph, pair_key
+from kshot.data_pipeline.corpus.mentions import find_mentions
 from kshot.data_pipeline.corpus.names import Mentions
-from kshot.data_pipeline.corpus.tables import table_of, with_counts
+from kshot.data_pipeline.corpus.tables import SPAN_COLUMNS, table_of, with_counts
+from kshot.data_pipeline.records import Document
 
-# Past these a "sentence" is a list or a table, and its pairs grow with the square of its names.
-MAX_SENTENCE_CHARACTERS = 1000
+# Past this a "sentence" is a list or a table, and its pairs grow with the square of its names.
 MAX_CANDIDATES_PER_SENTENCE = 512
 _PAIRS_AT_ONCE = 2_000_000
 _NOT_A_LETTER = re.compile(r"[\W_]+")
@@ -33,9 +34,8 @@ def sentence_keys(sentences: Sequence[str]) -> np.ndarray:
 
 def held_out_keys(texts: Sequence[str], language: str) -> np.ndarray:
     """An evaluation example may hold several sentences, and the corpus has them one by one."""
-    return sentence_keys(
-        [*texts, *(s for text in texts for s in sentencex.segment(language, text))]
-    )
+    sentences = (s for text in texts for s in sentencex.segment(language, text))
+    return distinct(sentence_keys([*texts, *sentences]))
 
 
 @dataclass(frozen=True)
@@ -46,40 +46,16 @@ class Aligner:
     language: str
     seed: int
 
-    def __call__(self, documents: Sequence[str]) -> pa.Table:
+    def __call__(self, documents: Sequence[Document]) -> pa.Table:
         counts = Counter(documents=len(documents))
-        sentences = self._sentences(documents, counts)
-        mentions = self.graph.names.find(sentences)
-        counts["mentions"] = len(mentions.text)
+        sentences, mentions = find_mentions(documents, self.graph.names, self.language, counts)
         links = _settle(self._links(mentions, counts), counts)
         head, tail, pair, relation = _closest_mentions(links, mentions, counts)
-
-        texts = [sentences[index] for index in mentions.text[head]]
-        keys = sentence_keys(texts)
-        examples = table_of(
-            text=texts,
-            head_start=mentions.start[head],
-            head_end=mentions.end[head],
-            tail_start=mentions.start[tail],
-            tail_end=mentions.end[tail],
-            relation=relation,
-            pair=_non_negative(scramble(pair)),
-            key=_non_negative(scramble(scramble(keys + np.uint64(self.seed)) ^ scramble(pair))),
-        ).filter(~np.isin(keys, self.held_out))
-        counts["drops/evaluation_sentence"] = len(texts) - len(examples)
-        counts["aligned"] = len(examples)
-        return with_counts(examples, counts)
-
-    def _sentences(self, documents: Sequence[str], counts: Counter[str]) -> list[str]:
-        sentences = [
-            sentence
-            for document in documents
-            for segment in sentencex.segment(self.language, unicodedata.normalize("NFC", document))
-            if (sentence := segment.strip())
+        spans = [
+            ends[mention] for mention in (head, tail) for ends in (mentions.start, mentions.end)
         ]
-        short = [sentence for sentence in sentences if len(sentence) <= MAX_SENTENCE_CHARACTERS]
-        counts.update(sentences=len(sentences), sentences_too_long=len(sentences) - len(short))
-        return short
+        texts = [sentences[index] for index in mentions.text[head]]
+        return example_table(texts, spans, relation, pair, self.held_out, self.seed, counts)
 
     def _links(self, mentions: Mentions, counts: Counter[str]) -> np.ndarray:
         """Head mention, tail mention, entity pair and relation, for every reading of the names."""
@@ -101,6 +77,29 @@ class Aligner:
             found, relations = self.graph.relate(pairs)
             links.append([mention[heads[found]], mention[tails[found]], pairs[found], relations])
         return np.concatenate(links, axis=1)
+
+
+def example_table(
+    texts: list[str],
+    spans: Sequence[np.ndarray],
+    relations: np.ndarray,
+    pairs: np.ndarray,
+    held_out: np.ndarray,
+    seed: int,
+    counts: Counter[str],
+) -> pa.Table:
+    """The examples whose sentences are not held out, and `counts` brought up to date."""
+    keys = sentence_keys(texts)
+    examples = table_of(
+        text=texts,
+        **dict(zip(SPAN_COLUMNS, spans, strict=True)),
+        relation=relations,
+        pair=_non_negative(scramble(pairs)),
+        key=_non_negative(scramble(scramble(keys + np.uint64(seed)) ^ scramble(pairs))),
+    ).filter(~look_up(held_out, keys)[0])
+    counts["drops/evaluation_sentence"] = len(texts) - len(examples)
+    counts["aligned"] = len(examples)
+    return with_counts(examples, counts)
 
 
 def _settle(links: np.ndarray, counts: Counter[str]) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The array operations that let alignment handle a whole batch without a Python loop."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 
@@ -11,10 +13,25 @@ def scramble(values: np.ndarray) -> np.ndarray:
     return np.asarray(values ^ values >> 31)
 
 
+def text_hashes(texts: Sequence[str]) -> np.ndarray:
+    """64 bits each, the same in every process."""
+    from pandas.util import hash_array
+
+    return np.asarray(hash_array(np.array(texts, object), categorize=False))
+
+
+def distinct(values: np.ndarray) -> np.ndarray:
+    """Sorted. `np.unique` hashes first, which is several times slower on millions of hashes."""
+    ordered = np.sort(values)
+    return np.asarray(ordered[opens_run(ordered)])
+
+
 def look_up(keys: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Which of `wanted` are among the sorted `keys`, and their places there."""
-    places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-    found = keys[places] == wanted
+    order, places = np.argsort(wanted), np.empty(len(wanted), np.int64)
+    places[order] = np.searchsorted(keys, wanted[order])  # in order, the search stays in the cache
+    found = places < len(keys)
+    found[found] = keys[places[found]] == wanted[found]
     return found, places[found]
 
 

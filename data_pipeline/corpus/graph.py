@@ -1,17 +1,15 @@
 """A knowledge graph as flat arrays, which a node's workers read from one shared copy."""
 
-import unicodedata
-from array import array
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from kshot.configs.errors import InputError
-from kshot.data_pipeline.corpus.arrays import expand, look_up, opens_run, rank_in_run
+from kshot.data_pipeline.corpus.arrays import distinct, expand, look_up, opens_run, rank_in_run
 from kshot.data_pipeline.corpus.names import NameIndex
-from kshot.data_pipeline.records import Entity, Triple
+from kshot.data_pipeline.corpus.pieces import Piece
 
 MAX_ENTITIES_PER_NAME = 16
 SEVERAL, EXCLUDED = -1, -2
@@ -29,44 +27,41 @@ class Graph:
     pairs: np.ndarray
     """Sorted `pair_key`s."""
     pair_relations: np.ndarray
+    descriptions: dict[str, str]
     counts: dict[str, int]
 
     @classmethod
-    def build(
-        cls, entities: Iterable[Entity], triples: Iterable[Triple], excluded: Collection[str]
-    ) -> Self:
-        numbers: dict[str, int] = {}
-        names: list[str] = []
-        owners = array("q")
-        for entity in entities:
-            names += (unicodedata.normalize("NFC", name) for name in entity.names)
-            owners.extend([numbers.setdefault(entity.id, len(numbers))] * len(entity.names))
-
-        relations: dict[str, int] = {}
-        facts, unnamed = array("q"), 0
-        for head, relation, tail in triples:
-            if head in numbers and tail in numbers:
-                number = relations.setdefault(relation, len(relations))
-                facts.extend((numbers[head], number, numbers[tail]))
-            else:
-                unnamed += 1
-        if not facts:
+    def build(cls, pieces: Sequence[Piece], excluded: Collection[str]) -> Self:
+        """Entities and relations are numbered in sorted order, whatever the files' order."""
+        names, owners = _with_redirects(_joined(pieces, "names"), _joined(pieces, "redirects"))
+        entities = distinct(owners)
+        relations = sorted({relation for piece in pieces for relation in piece.relations})
+        numbers = {relation: number for number, relation in enumerate(relations)}
+        labels = np.concatenate(
+            [np.array([numbers[r] for r in p.relations], np.int32)[p.labels] for p in pieces]
+        )
+        heads, tails = (_numbered(ends, entities) for ends in _joined(pieces, "triples"))
+        is_named = (heads >= 0) & (tails >= 0)
+        if not is_named.any():
             raise InputError(
-                f"none of the {unnamed:,} triples has its head and tail among the "
-                f"{len(numbers):,} entities; the columns are head id, relation, tail id"
+                f"none of the {len(labels):,} triples has its head and tail among the "
+                f"{len(entities):,} entities with a name. A table's columns are head id, relation "
+                "and tail id; a dump's names are those in corpus.language"
             )
 
-        heads, labels, tails = np.asarray(facts).reshape(-1, 3).T
+        heads, labels, tails = heads[is_named], labels[is_named], tails[is_named]
         is_excluded = np.array([relation in excluded for relation in relations])[labels]
-        index, name_numbers = NameIndex.build(names)
-        degrees = np.bincount(np.concatenate([heads, tails]), minlength=len(numbers))
+        index, name_numbers = NameIndex.build(names, _joined(pieces, "prefixes"))
+        degrees = sum(np.bincount(ends, minlength=len(entities)) for ends in (heads, tails))
+        unnamed = len(is_named) - len(heads)
         return cls(
-            list(relations),
-            sorted(relations.keys() & set(excluded)),
+            relations,
+            sorted(numbers.keys() & set(excluded)),
             index,
-            *_entities_by_name(name_numbers, np.asarray(owners), degrees),
+            *_entities_by_name(name_numbers, _numbered(owners, entities), np.asarray(degrees)),
             *_relation_by_pair(heads, labels, tails, is_excluded),
-            counts={"entities": len(numbers), "triples": len(heads), "triples_unnamed": unnamed},
+            descriptions={r: text for piece in pieces for r, text in piece.descriptions.items()},
+            counts={"entities": len(entities), "triples": len(heads), "triples_unnamed": unnamed},
         )
 
     def candidates(self, names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -83,6 +78,31 @@ class Graph:
 
 def pair_key(heads: np.ndarray, tails: np.ndarray) -> np.ndarray:
     return np.asarray(heads << 32 | tails)
+
+
+def _joined(pieces: Sequence[Piece], field: str) -> np.ndarray:
+    return np.concatenate([getattr(piece, field) for piece in pieces], axis=-1)
+
+
+def _numbered(hashes: np.ndarray, entities: np.ndarray) -> np.ndarray:
+    """-1 for an unknown entity."""
+    numbers = np.full(len(hashes), -1)
+    found, places = look_up(entities, hashes)
+    numbers[found] = places
+    return numbers
+
+
+def _with_redirects(names: np.ndarray, redirects: np.ndarray) -> np.ndarray:
+    """A redirect stands for what its target does, as a title or else as a name."""
+    if not redirects.size:
+        return names
+    known, owners = names[:, np.argsort(names[0])]
+    titles, aliases, target_titles, target_names = redirects
+    targets = np.where(look_up(known, target_titles)[0], target_titles, target_names)
+    first, end = (np.searchsorted(known, targets, side) for side in ("left", "right"))
+    redirect, row = expand(first, np.minimum(end - first, MAX_ENTITIES_PER_NAME))
+    added = ([each[redirect], owners[row]] for each in (titles, aliases))
+    return np.concatenate([names, *added], axis=1)
 
 
 def _entities_by_name(

@@ -14,11 +14,17 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from kshot.data_pipeline.corpus.arrays import expand, look_up, opens_run, scramble
+from kshot.data_pipeline.corpus.arrays import (
+    distinct,
+    expand,
+    look_up,
+    opens_run,
+    scramble,
+    text_hashes,
+)
 
 _SPACE, _LETTER, _ALONE = range(3)
 _NOT_A_NAME = -1
-_NAMES_AT_ONCE = 100_000
 # Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words.
 _UNSPACED = [
     (0xE00, 0xF00),
@@ -69,6 +75,19 @@ class _Words(NamedTuple):
         return first[goes_on], scramble(hashes[goes_on]) + self.hash[following[goes_on]]
 
 
+def name_hashes(names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Each name's hash, which ignores spacing, and the hashes of all of their first words."""
+    words, whole = _Words.of(names), np.zeros(len(names), np.uint64)
+    first = np.flatnonzero(opens_run(words.text))
+    hashes, depth, prefixes = words.hash[first], 1, [whole[:0]]
+    while len(first):
+        whole[words.text[first]] = hashes
+        prefixes.append(hashes)
+        first, hashes = words.extend(first, hashes, depth)
+        depth += 1
+    return whole, distinct(np.concatenate(prefixes))
+
+
 @dataclass(frozen=True)
 class NameIndex:
     prefixes: np.ndarray
@@ -77,25 +96,21 @@ class NameIndex:
     """For each prefix, its number as a name, if it is a whole one."""
 
     @classmethod
-    def build(cls, names: Sequence[str]) -> tuple[Self, np.ndarray]:
-        """The index and each name's number. Names that differ only in spaces share a number."""
-        whole = np.zeros(len(names), np.uint64)
-        prefixes = [whole]
-        for offset in range(0, len(names), _NAMES_AT_ONCE):
-            words = _Words.of(names[offset : offset + _NAMES_AT_ONCE])
-            first = np.flatnonzero(opens_run(words.text))
-            hashes, depth = words.hash[first], 1
-            while len(first):
-                whole[offset + words.text[first]] = hashes
-                prefixes.append(hashes)
-                first, hashes = words.extend(first, hashes, depth)
-                depth += 1
-        distinct, numbers = np.unique(whole, return_inverse=True)
-        keys = np.sort(np.concatenate(prefixes))
-        keys = keys[opens_run(keys)]
+    def build(cls, names: np.ndarray, prefixes: np.ndarray) -> tuple[Self, np.ndarray]:
+        """From `name_hashes`, the index and each name's number."""
+        whole, keys = distinct(names), distinct(np.concatenate([names, prefixes]))
         name_of_prefix = np.full(len(keys), _NOT_A_NAME, np.int32)
-        name_of_prefix[np.searchsorted(keys, distinct)] = np.arange(len(distinct))
-        return cls(keys, name_of_prefix), numbers
+        name_of_prefix[np.searchsorted(keys, whole)] = np.arange(len(whole))
+        return cls(keys, name_of_prefix), look_up(whole, names)[1]
+
+    def linked(self, pages: Sequence[str]) -> np.ndarray:
+        """Each page's number as a title, else as a name with or without its capital, else -1."""
+        numbers = np.full(len(pages), _NOT_A_NAME)
+        lowered = [page[:1].lower() + page[1:] for page in pages]
+        for hashes in name_hashes(lowered)[0], name_hashes(pages)[0], text_hashes(pages):
+            found, places = look_up(self.prefixes, hashes)
+            numbers[found] = np.where(self.names[places] < 0, numbers[found], self.names[places])
+        return numbers
 
     def find(self, texts: Sequence[str]) -> Mentions:
         """Case matters, and a name inside a longer one is not a mention."""

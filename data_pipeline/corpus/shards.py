@@ -58,6 +58,8 @@ class Manifest(BaseModel):
     excluded_relations: list[str]
     relations: dict[str, int]
     """Examples by relation. A block's labels are places in this order."""
+    descriptions: dict[str, str] = {}
+    """Those that came with the graph."""
     tokenizer: TokenizerEntry
     shards: list[ShardEntry]
 

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from kshot.data_pipeline.readers.tables import Row
+from kshot.data_pipeline.records import Row
 
 
 def draw_split(

@@ -12,7 +12,8 @@ from kshot.data_pipeline.readers.headers import (
     find_header,
     is_number,
 )
-from kshot.data_pipeline.readers.tables import Row, read_table
+from kshot.data_pipeline.readers.tables import read_table
+from kshot.data_pipeline.records import Row
 from kshot.data_pipeline.storage import Location
 
 LAST = "-1"
@@ -31,7 +32,7 @@ class Table:
         rows, separator = read_table(file, lone_headers=text_names)
         if not rows:
             raise InputError(f"{file} is empty")
-        place = find_header(file, rows, columns)
+        place = 0 if file.extension == "parquet" else find_header(file, rows, columns)
         header, body = (None, rows) if place is None else (rows[place], rows[place + 1 :])
         body = [row for row in body if not header or row.cells != header.cells]  # joined exports
         if not body:

@@ -1,26 +1,102 @@
-"""Documents as JSON Lines: one object with a `text` on each line."""
+"""Documents, from whichever format a file is in."""
 
-from collections.abc import Iterator
+import json
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain, islice
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
-
-from kshot.configs.errors import InputError, first_problem
-from kshot.data_pipeline.readers.lines import read_lines
+from kshot.configs.errors import InputError
+from kshot.data_pipeline.readers import mediawiki, wikiextractor
+from kshot.data_pipeline.readers.headers import TEXT_NAMES, TITLE_ROWS
+from kshot.data_pipeline.readers.lines import MAX_LINE_CHARACTERS, first_text
+from kshot.data_pipeline.readers.parts import (
+    Broken,
+    Chunk,
+    Part,
+    attempt,
+    chunks_of,
+    line_parts,
+    ready_parts,
+)
+from kshot.data_pipeline.readers.tables import stream_table
+from kshot.data_pipeline.records import Document
 from kshot.data_pipeline.storage import Location
 
+_TEXT_NAMES = ["text", "contents", "passage", "abstract"]
+_TEXT_NAMES += [names[0] for names in TEXT_NAMES if len(names) == 1]
 
-class _Document(BaseModel):
-    text: str
+
+def document_parts(file: Location, column: str | None) -> Iterator[Part[Document]]:
+    """`column` holds the text in a table or an object; by default, one with a usual name does."""
+    names = [column.casefold()] if column else _TEXT_NAMES
+    if file.extension in ("csv", "tsv", "parquet", "xlsx"):
+        return ready_parts(_table_rows(file, names))
+    start = first_text(file)
+    if mediawiki.is_dump(start):
+        return mediawiki.document_parts(file)
+    if start.startswith("<doc "):
+        return wikiextractor.tagged_parts(file)
+    if start.startswith("[") and file.extension in ("json", "jsonl"):
+        objects = enumerate(file.read_json(), start=1)
+        parse, name = partial(_from_object, names), f"{file}, item"
+        return ready_parts((attempt(parse, o, name, n) for n, o in objects))
+    if start.startswith("{") or file.extension in ("json", "jsonl", "ndjson"):
+        return line_parts(chunks_of(file), partial(_from_json, names))
+    if "\0" in start:
+        raise InputError(f"{file} is not UTF-8 text, or any format that kshot reads")
+    return (partial(_paragraphs, chunk) for chunk in chunks_of(file))
 
 
-def read_documents(file: Location) -> Iterator[str]:
-    number = 0
-    for number, line in read_lines(file):
-        try:
-            yield _Document.model_validate_json(line).text
-        except ValidationError as error:
-            raise InputError(
-                f'{file}:{number}: expected {{"text": "..."}} on each line ({first_problem(error)})'
-            ) from None
-    if not number:
-        raise InputError(f"{file} holds no documents")
+def _from_json(names: list[str], line: str) -> list[Document]:
+    try:
+        return _from_object(names, json.loads(line))
+    except json.JSONDecodeError as error:
+        raise ValueError(f"not valid JSON: {error.msg}") from None
+
+
+def _from_object(names: list[str], record: Any) -> list[Document]:
+    fields = (
+        {key.strip().casefold(): v for key, v in record.items()} if isinstance(record, dict) else {}
+    )
+    text = next((fields[name] for name in names if name in fields), None)
+    if not isinstance(text, str):
+        raise ValueError(f'expected {{"{names[0]}": "..."}}; corpus.text names another field')
+    text.encode()  # JSON can spell half a character
+    return [wikiextractor.document(text) if "?curid=" in str(fields.get("url")) else Document(text)]
+
+
+def _table_rows(file: Location, names: list[str]) -> Iterable[list[Document] | Broken]:
+    rows = stream_table(file, lone_headers=names)
+    top = list(islice(rows, TITLE_ROWS + 1))
+    folded = [[cell.casefold() for cell in row.cells] for row in top]
+    found = [
+        (r, cells.index(name)) for r, cells in enumerate(folded) for name in names if name in cells
+    ]
+    if not found:
+        raise InputError(
+            f"{file}: which column holds the text? Name it in a header, and in corpus.text"
+        )
+    # A lone word above a wider header is a title.
+    header, place = min(found, key=lambda each: sum(map(bool, folded[each[0]])) == 1)
+    width = len(top[header].cells)
+
+    def parse(cells: list[str]) -> list[Document]:
+        if len(cells) <= place or any(cells[width:]):
+            raise ValueError(f"{len(cells)} cells, where the header has {width}")
+        if len(cells[place]) > MAX_LINE_CHARACTERS:
+            raise ValueError(f"over {MAX_LINE_CHARACTERS:,} characters")
+        return [Document(cells[place])]
+
+    return (attempt(parse, cells, str(file), n) for n, cells in chain(top[header + 1 :], rows))
+
+
+def _paragraphs(chunk: Chunk) -> Iterator[list[Document] | Broken]:
+    line = chunk.first_line
+    for paragraph in re.split(rb"(?<=\n)(?=[ \t]*\r?\n)", chunk.content):
+        if paragraph.strip():
+            yield attempt(
+                lambda text: [Document(" ".join(text.split()))], paragraph, chunk.file, line
+            )
+        line += paragraph.count(b"\n")

@@ -5,7 +5,7 @@ from statistics import median
 
 from kshot.configs.errors import InputError
 from kshot.configs.texts import Columns
-from kshot.data_pipeline.readers.tables import Row
+from kshot.data_pipeline.records import Row
 from kshot.data_pipeline.storage import Location
 
 # The first of these that a header holds is taken.

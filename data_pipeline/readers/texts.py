@@ -1,14 +1,14 @@
-"""Texts and their labels: from a CSV or TSV, from JSON Lines, or one text to a line."""
+"""Texts and their labels: from a table, from JSON Lines, or one text to a line."""
 
 import json
 from typing import NamedTuple
 
 from kshot.configs.errors import InputError
 from kshot.configs.texts import Columns
+from kshot.data_pipeline.readers.binary_tables import cell_text
 from kshot.data_pipeline.readers.columns import LAST, Table
 from kshot.data_pipeline.readers.lines import read_lines
-from kshot.data_pipeline.readers.tables import Row
-from kshot.data_pipeline.records import Text
+from kshot.data_pipeline.records import Row, Text
 from kshot.data_pipeline.storage import Location
 
 
@@ -23,13 +23,12 @@ def read_texts(
     file: Location, columns: Columns, *, labelled: bool = True, required: bool = True
 ) -> TextFile:
     """Unless `columns` are `required`, a file that lacks them is read by its own."""
-    suffixes = set(file.name.lower().split(".")[1:])
-    if "txt" in suffixes and not labelled:
+    if file.extension == "txt" and not labelled:
         lines = list(read_lines(file))
         if not lines or not all("\t" in line.strip() for _, line in lines):
             texts = [Text((line.strip(),), None, f"{file}:{number}") for number, line in lines]
             return TextFile(texts, columns, f"{len(texts):,} lines")
-    table = _json_lines(file) if suffixes & {"jsonl", "json"} else Table.read(file, columns)
+    table = _json_lines(file) if file.extension in ("jsonl", "json") else Table.read(file, columns)
     if not required and not _has(table, columns, labelled):
         return read_texts(file, Columns(), labelled=labelled)
     return texts_in(table, columns, labelled)
@@ -80,9 +79,7 @@ def _json_lines(file: Location) -> Table:
     if not records:
         raise InputError(f"{file} is empty")
     names = list(dict.fromkeys(name for _, record in records for name in record))
-    body = [Row(number, [_cell(record.get(name)) for name in names]) for number, record in records]
+    body = [
+        Row(number, [cell_text(record.get(name)) for name in names]) for number, record in records
+    ]
     return Table(file, Row(0, names), body)
-
-
-def _cell(value: object) -> str:
-    return "" if value is None else str(value).strip()

@@ -25,15 +25,16 @@ class Task(NamedTuple):
     def __str__(self) -> str:
         return f"{self.way}-way {self.shot}-shot"
 
+    def too_small(self, examples: Sequence[Example]) -> list[str]:
+        """The relations that no episode can take."""
+        counts = Counter(str(example.relation) for example in examples)
+        return [relation for relation, size in counts.items() if size < self.shot + self.queries]
+
     def shortfall(self, examples: Sequence[Example]) -> str | None:
         """Why these examples cannot fill an episode, if they cannot."""
-        counts = Counter(example.relation for example in examples)
-        if len(counts) < self.way:
-            return f"{self} needs {self.way} relations, and there are {len(counts)}"
-        relation, fewest = counts.most_common()[-1]
-        if fewest < (needed := self.shot + self.queries):
-            return f"{self} needs {needed} examples of each relation, and '{relation}' has {fewest}"
-        return None
+        usable = len({example.relation for example in examples}) - len(self.too_small(examples))
+        needed = f"{self.way} relations with {self.shot + self.queries} examples each"
+        return f"{self} needs {needed}, and there are {usable}" if usable < self.way else None
 
 
 class ExamplePool:
@@ -60,7 +61,8 @@ class ExamplePool:
 
     def draw(self, rng: np.random.Generator, task: Task, episodes: int) -> np.ndarray:
         """Example indices as [episodes, way, shot + queries], none twice in an episode."""
-        relations = distinct_indices(rng, np.full(episodes, len(self._sizes)), task.way)
+        usable = np.flatnonzero(self._sizes >= task.shot + task.queries)
+        relations = usable[distinct_indices(rng, np.full(episodes, len(usable)), task.way)]
         picks = distinct_indices(rng, self._sizes[relations], task.shot + task.queries)
         starts = np.cumsum(self._sizes) - self._sizes
         return np.asarray(self._by_relation[starts[relations][..., None] + picks])

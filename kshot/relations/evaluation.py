@@ -8,7 +8,8 @@ from kshot.configs.errors import InputError
 from kshot.configs.relations import Evaluate
 from kshot.configs.schema import Precision
 from kshot.console import note, showing_progress
-from kshot.data_pipeline.readers.fewrel import read_descriptions, read_examples, read_questions
+from kshot.data_pipeline.readers.files import files_at
+from kshot.data_pipeline.readers.relations import read_descriptions, read_examples, read_questions
 from kshot.data_pipeline.records import Example
 from kshot.data_pipeline.relations.episodes import Task
 from kshot.data_pipeline.storage import Location
@@ -23,7 +24,7 @@ def evaluate_episodes(
     seed: int,
     precision: Precision,
 ) -> dict[str, Any]:
-    examples = read_examples(Location.of(data))
+    examples = related_examples(data)
     tasks = possible_tasks(Task.all_of(settings), examples, data)
     described = descriptions_in(descriptions)
 
@@ -57,6 +58,19 @@ def answer_leaderboard(
         return loaded.answer(questions, precision, show)
 
 
+def related_examples(path: str | Path) -> list[Example]:
+    """Episodes choose among relations, so pairs that have none are left out."""
+    everything = [
+        example for file in files_at(Location.of(path)) for example in read_examples(file)
+    ]
+    examples = [example for example in everything if example.relation]
+    if not examples:
+        raise InputError(f"{Location.of(path)} holds no examples of a relation")
+    if unrelated := len(everything) - len(examples):
+        note(f"{Location.of(path)}: left out {unrelated:,} pairs that have no relation")
+    return examples
+
+
 def descriptions_in(file: str | Path | None) -> dict[str, str]:
     return read_descriptions(Location.of(file)) if file else {}
 
@@ -69,7 +83,14 @@ def possible_tasks(tasks: list[Task], examples: Sequence[Example], file: str | P
         raise InputError(f"{Location.of(file)}: {first}; lower the way or the shot to evaluate")
     for shortfall in filter(None, others):
         note(f"{Location.of(file)}: not scored: {shortfall}")
-    return [task for task, shortfall in shortfalls.items() if not shortfall]
+    possible = [task for task, shortfall in shortfalls.items() if not shortfall]
+    note_too_small(max(possible, key=lambda task: task.shot), examples, file)
+    return possible
+
+
+def note_too_small(task: Task, examples: Sequence[Example], file: str | Path) -> None:
+    if small := task.too_small(examples):
+        note(f"{Location.of(file)}: too few examples for {task}, and left out: {', '.join(small)}")
 
 
 def note_undescribed(

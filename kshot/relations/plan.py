@@ -3,20 +3,24 @@
 from kshot.configs.errors import InputError
 from kshot.configs.relations import RelationSettings
 from kshot.data_pipeline.corpus.shards import Shards
-from kshot.data_pipeline.readers.fewrel import read_examples
 from kshot.data_pipeline.relations.episodes import Task
-from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import resolve_model
 from kshot.execution import Executor
-from kshot.relations.evaluation import descriptions_in, note_undescribed, possible_tasks
+from kshot.relations.evaluation import (
+    descriptions_in,
+    note_too_small,
+    note_undescribed,
+    possible_tasks,
+    related_examples,
+)
 from kshot.relations.stages import Finetune, Labelled, Prepare, Pretrain, Score
 from kshot.stage import AnyStage
 from kshot.trainer.cards import relation_card
 
 _MISSING = {
-    None: "nothing to run: set train, test, or corpus.documents, .triples and .entities",
-    "prepare": "set corpus.documents, corpus.triples and corpus.entities",
-    "pretrain": "set corpus.documents, .triples and .entities, or run `kshot prepare` first",
+    None: "nothing to run: set train, test, or corpus.documents and .triples",
+    "prepare": "set corpus.documents and corpus.triples, or corpus.examples",
+    "pretrain": "set corpus.documents and .triples, or run `kshot prepare` first",
     "finetune": "set train to a file of labelled examples",
 }
 
@@ -32,7 +36,7 @@ def plan_stages(settings: RelationSettings, goal: str | None, executor: Executor
             stages.append(stage)
         return is_planned
 
-    has_corpus = bool(settings.corpus.documents)
+    has_corpus = bool(settings.corpus.documents or settings.corpus.examples)
     pretrains = goal == "pretrain" or (goal != "prepare" and settings.pretrain.steps != 0)
     has_shards = (has_corpus or pretrains) and consider(Prepare, has_corpus)
     has_encoder = pretrains and consider(Pretrain, has_shards if goal == "pretrain" else has_corpus)
@@ -53,10 +57,8 @@ def plan_stages(settings: RelationSettings, goal: str | None, executor: Executor
 def _read_labelled(settings: RelationSettings) -> Labelled:
     descriptions = descriptions_in(settings.descriptions)
     files = settings.train, settings.dev, settings.test
-    train, dev, test = (read_examples(Location.of(file)) if file else [] for file in files)
+    train, dev, test = (related_examples(file) if file else [] for file in files)
     for file, examples in zip(files, (train, dev, test), strict=True):
-        if file and not examples:
-            raise InputError(f"{Location.of(file)} holds no examples")
         note_undescribed(examples, descriptions, file or "")
     if settings.dev:
         possible_tasks(Task.all_of(settings.evaluate)[:1], dev, settings.dev)
@@ -98,3 +100,4 @@ def _check_training(settings: RelationSettings, stages: list[AnyStage], labelled
             task = Task(finetune.way, finetune.shot, finetune.queries)
             if finetune.steps and (shortfall := task.shortfall(labelled.train)):
                 raise InputError(f"train: {shortfall}; lower finetune.way, .shot or .queries")
+            note_too_small(task, labelled.train, str(settings.train))

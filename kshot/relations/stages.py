@@ -4,18 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from kshot.configs.errors import InputError
 from kshot.configs.relations import RelationSettings
 from kshot.console import note
-from kshot.data_pipeline.corpus.alignment import Aligner, held_out_keys
-from kshot.data_pipeline.corpus.graph import Graph
 from kshot.data_pipeline.corpus.shards import Shards
 from kshot.data_pipeline.outputs import Fingerprint
-from kshot.data_pipeline.readers.graph import read_entities, read_triples
 from kshot.data_pipeline.records import Example
 from kshot.data_pipeline.relations.encoding import RelationEncoding
 from kshot.data_pipeline.relations.episodes import Task
-from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import Source, load_tokenizer, resolve_model
 from kshot.stage import ScoreStage, Stage, TrainingStage
 from kshot.trainer.diagnosis import Evaluation
@@ -40,36 +35,21 @@ class Prepare(Stage[RelationSettings, Labelled]):
     needs_ray = True
 
     def fingerprint(self) -> Fingerprint:
-        files = ["corpus.documents", "corpus.triples", "corpus.entities"]
+        files = ["corpus.documents", "corpus.triples", "corpus.entities", "corpus.examples"]
         if self.settings.corpus.exclude_evaluation:
             files += ["dev", "test"]
         tokenizer = {"tokenizer": self._encoding.checksum}
         return self._values("seed", "corpus") | self._checksums(*files) | tokenizer
 
     def run(self, on_progress: OnProgress) -> None:
-        corpus, labelled = self.settings.corpus, self.data
-        excluded, held_out = set(corpus.exclude_relations), []
-        if corpus.exclude_evaluation:
-            excluded |= labelled.evaluation_relations
-            held_out = [example.text for example in labelled.dev + labelled.test]
-        entities = read_entities(Location.of(str(corpus.entities)))
-        graph = Graph.build(entities, read_triples(Location.of(str(corpus.triples))), excluded)
-        if unknown := sorted(set(corpus.exclude_relations) - set(graph.relations)):
-            raise InputError(
-                f"corpus.exclude_relations: no '{unknown[0]}' in the graph (lists are [a,b])"
-            )
-        if excluded:
-            note(f"  {len(graph.excluded)} of {len(excluded)} held-out relations are in the graph")
-        aligner = Aligner(
-            graph, held_out_keys(held_out, corpus.language), corpus.language, self.settings.seed
-        )
+        corpus, seed = self.settings.corpus, self.settings.seed
+        evaluation = self.data.dev + self.data.test if corpus.exclude_evaluation else []
         self.executor.connect()
 
-        from kshot.cluster.prepare import write_shards
+        from kshot.relations.preparation import prepare_shards
 
-        documents = Location.of(str(corpus.documents))
         with self.output.writing() as draft:
-            manifest = write_shards(draft, documents, aligner, self._encoding, corpus, on_progress)
+            manifest = prepare_shards(draft, corpus, evaluation, self._encoding, seed, on_progress)
         drops = ", ".join(f"{reason} {n:,}" for reason, n in manifest.drops.items() if n)
         note(
             f"  {manifest.examples:,} examples of {len(manifest.relations)} relations, "

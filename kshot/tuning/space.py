@@ -9,6 +9,7 @@ from kshot.configs.paths import FILE_KEYS, SPACE
 from kshot.configs.tuning import Point, Range, Space
 from kshot.console import console
 from kshot.data_pipeline.outputs import Fingerprint
+from kshot.data_pipeline.readers.files import checksum_at
 from kshot.data_pipeline.storage import Location
 from kshot.execution import Executor
 from kshot.pipeline import plan
@@ -62,7 +63,7 @@ def count_shared(settings: MethodSettings, space: Space, stages: list[AnyStage])
 def searched_files(space: Space) -> Fingerprint:
     """The checksums of files among the choices, whose trials are stale if they change."""
     files = [file for key in FILE_KEYS for file in space.get(key, []) if file]
-    return {str(file): file.checksum() for file in map(Location.of, map(str, files))}
+    return {str(file): checksum_at(file) for file in map(Location.of, map(str, files))}
 
 
 def _ends(key: str, values: list[Any] | Range) -> Iterator[Point]:

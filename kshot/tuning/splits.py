@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from kshot.configs.errors import InputError
-from kshot.configs.loading import MethodSettings, load_settings, with_absolute_paths
+from kshot.configs.loading import MethodSettings, with_absolute_paths
 from kshot.configs.tuning import SPLIT
 from kshot.console import note
 from kshot.data_pipeline.storage import Location, joined_uri
+from kshot.frames import settings_with_frames
 from kshot.stage import METRICS
 from kshot.tuning.search import search
 from kshot.tuning.space import at_point
@@ -20,7 +21,7 @@ def tune(
     recipe: str | Path, overrides: Mapping[str, Any] | None = None, **keys: Any
 ) -> dict[str, Any]:
     """As `kshot tune`, and returns the metrics."""
-    return run_searches(load_settings(str(recipe), {**(overrides or {}), **keys}))
+    return run_searches(settings_with_frames(recipe, {**(overrides or {}), **keys}))
 
 
 def run_searches(settings: MethodSettings) -> dict[str, Any]:

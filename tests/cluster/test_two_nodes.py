@@ -3,7 +3,10 @@
 import json
 import shutil
 import sys
+import time
+from contextlib import suppress
 
+import psutil
 import pytest
 import torch
 
@@ -180,8 +183,12 @@ def test_an_elastic_run_outlives_a_node_and_takes_it_back(
     (alone,) = cluster.processes(HEAD, TRAINING)
     alone.suspend()  # or it would finish before the new node is up
     cluster.start(WORKER)
-    wait_for(lambda: cluster.processes(WORKER, "ray::IDLE"))
-    alone.resume()
+    with suppress(psutil.NoSuchProcess):
+        while alone.status() != psutil.STATUS_ZOMBIE:  # it crawls until it is replaced
+            alone.resume()
+            time.sleep(0.02)
+            alone.suspend()
+            time.sleep(0.2)
     log = run.finish()
     assert "a worker was lost" in log
     assert "more workers are free" in log

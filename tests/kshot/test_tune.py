@@ -47,7 +47,7 @@ def test_a_grid_ranks_what_plain_runs_score_and_resumes(keys, tmp_path):
 
     assert kshot.tune("lpd", keys, tune={"space": space, "asha": False}) == metrics
     assert table_in(output)[:4] == rows[:4]  # to the seconds that each took
-    worse = kshot.tune("lpd", keys, tune={"space": {"finetune.warmup": [1]}})
+    worse = kshot.tune("lpd", keys, tune={"space": {"finetune.lr": [1e-9]}})
     assert worse["tune"] == metrics["tune"] | {"trials": 5}
     with pytest.raises(InputError, match=r"trials was made with other finetune\.steps"):
         kshot.tune("lpd", keys | {"finetune.steps": 7}, tune={"space": space})
@@ -61,7 +61,7 @@ def test_asha_stops_weak_trials_and_a_longer_search_keeps_the_earlier_ones(keys,
     earlier = table_in(tmp_path / "run")
     kshot.tune("lpd", keys, tune={"space": space, "trials": 12})
     rows = table_in(tmp_path / "run")
-    assert len(rows) == 12
+    assert 10 < len(rows) <= 12  # a point may be drawn twice
     assert {(row["finetune.lr"], row["dev"], row["seconds"]) for row in earlier} < {
         (row["finetune.lr"], row["dev"], row["seconds"]) for row in rows
     }

@@ -39,6 +39,7 @@ def pretrain(
             f"{shards_folder} holds the tokens of {shards.manifest.tokenizer.name}, "
             f"and {source} has another tokenizer; prepare the corpus again"
         )
+    model.card.descriptions = shards.manifest.descriptions | model.card.descriptions
     whole_epochs = math.ceil(settings.epochs * shards.manifest.examples / (2 * settings.pairs))
     objective = Objective(
         name="pretrain",

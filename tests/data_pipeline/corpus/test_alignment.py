@@ -3,8 +3,10 @@ import pytest
 from kshot import InputError
 from kshot.data_pipeline.corpus.alignment import Aligner, held_out_keys
 from kshot.data_pipeline.corpus.graph import Graph
+from kshot.data_pipeline.corpus.pieces import Piece
 from kshot.data_pipeline.corpus.tables import counts_in, examples_in
-from kshot.data_pipeline.records import Entity, Triple
+from kshot.data_pipeline.readers.links import linked_document
+from kshot.data_pipeline.records import Document, Entity, Redirect, Triple
 
 ENTITIES = [
     Entity("ada", ["Ada Lovelace", "Lovelace"]),
@@ -16,9 +18,12 @@ ENTITIES = [
 ]
 
 
-def align(text, *facts, excluded=(), held_out=()):
-    graph = Graph.build(ENTITIES, [Triple(*fact.split()) for fact in facts], excluded)
-    table = Aligner(graph, held_out_keys(held_out, "en"), "en", seed=0)([text])
+def align(text, *facts, excluded=(), held_out=(), more=()):
+    document = Document(text) if isinstance(text, str) else text
+    graph = Graph.build(
+        [Piece.of([*ENTITIES, *more]), Piece.of(Triple(*f.split()) for f in facts)], excluded
+    )
+    table = Aligner(graph, held_out_keys(held_out, "en"), "en", seed=0)([document])
     examples = [
         (
             row["text"][row["head_start"] : row["head_end"]],
@@ -93,5 +98,15 @@ def test_text_with_no_names_gives_nothing(text):
 
 
 def test_columns_in_the_wrong_order_are_refused():
-    with pytest.raises(InputError, match="head id, relation, tail id"):
+    with pytest.raises(InputError, match="head id, relation and tail id"):
         align("Text.", "ada london lived")
+
+
+def test_a_link_says_which_entity_is_meant():
+    pages = [Entity("cambridge-us", [], "Cambridge, Massachusetts"), Redirect("Tech", "MIT")]
+    pieces = [("😀 First one.  ", None), (" The school", "tech"), (" is in ", None)]
+    pieces += [("Cambridge", "Cambridge,_Massachusetts#Economy"), (".", None)]
+    facts = "mit in cambridge-us", "mit rival cambridge-uk"
+    examples, counts = align(linked_document(pieces), *facts, more=pages)
+    assert (examples, counts["links_to_entities"]) == ([("The school", "in", "Cambridge")], 2)
+    assert align("Tech is in Cambridge.", facts[0], more=pages)[0] == [("Tech", "in", "Cambridge")]

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kshot.data_pipeline.corpus.names import NameIndex
+from kshot.data_pipeline.corpus.names import NameIndex, name_hashes
 from tests import plain
 
 PIECES = st.sampled_from(["a", "b", "A", "é", "7", " ", " ", "  ", "-", ".", "😀"])
@@ -11,13 +11,13 @@ NAMES = st.lists(PIECES, min_size=1, max_size=5).map("".join).filter(str.strip)
 
 
 def found(names, text):
-    mentions = NameIndex.build(names)[0].find([text])
+    mentions = NameIndex.build(*name_hashes(names))[0].find([text])
     return [text[start:end] for start, end in zip(mentions.start, mentions.end, strict=True)]
 
 
 @given(st.lists(NAMES, min_size=1, max_size=12), st.lists(TEXTS, max_size=4))
 def test_the_index_finds_what_a_plain_search_finds(names, texts):
-    index, numbers = NameIndex.build(names)
+    index, numbers = NameIndex.build(*name_hashes(names))
 
     def spelling(text):
         return tuple(word for word, _, _ in plain.words(text))

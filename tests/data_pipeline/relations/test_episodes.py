@@ -46,4 +46,5 @@ def test_workers_share_one_global_batch(pool, workers):
 def test_a_shortfall_names_the_relation(examples):
     assert Task(12, 13, 1).shortfall(examples) is None
     assert "there are 12" in Task(13, 1, 1).shortfall(examples)
-    assert f"'{examples[0].relation}' has 13" in Task(5, 13, 1).shortfall(examples[1:])
+    assert Task(5, 13, 1).too_small(examples[1:]) == [examples[0].relation]
+    assert "14 examples each, and there are 11" in Task(12, 13, 1).shortfall(examples[1:])
