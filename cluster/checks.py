@@ -48,7 +48,7 @@ def check_libraries() -> None:
         for name in _SAME_EVERYWHERE:
             if versions[name] != first[name]:
                 raise InputError(
-                    f"{node} has {name} {versions[name]}, and {first_node} has {first[name]}"
+                    f"{node} has {name} {versions[name]}, and {first_node} has {name} {first[name]}"
                 )
 
 

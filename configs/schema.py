@@ -77,6 +77,7 @@ class TrainingSettings(Settings):
     """None is every GPU, or one worker where there is none."""
     zero: Annotated[int, Field(ge=0, le=3)] | None = None
     offload: bool = False
+    threads: PositiveInt | None = None
     compile: bool = False
     chunk_tokens: PositiveInt | None = None
     checkpoint: Checkpoint = Checkpoint()

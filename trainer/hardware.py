@@ -1,5 +1,8 @@
 """Which device to compute on, and at what precision."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import torch
 
@@ -14,6 +17,21 @@ def current_device() -> torch.device:
     if torch.cuda.is_available():
         return torch.device("cuda", torch.cuda.current_device())
     return torch.device("cpu")
+
+
+def cpu_threads() -> int | None:
+    """They decide the order of sums, and so the rounding. None where a GPU computes."""
+    return None if torch.cuda.is_available() else torch.get_num_threads()
+
+
+@contextmanager
+def using_threads(count: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def to_device(values: np.ndarray, device: torch.device) -> torch.Tensor:

@@ -15,7 +15,7 @@ from kshot.trainer.checkpoints import Checkpoints, Snapshot, TrainingState
 from kshot.trainer.encoder import Encoder
 from kshot.trainer.engine import MOMENTS, Engine, Tensors
 from kshot.trainer.gradients import accumulate_gradients
-from kshot.trainer.hardware import activation_budget
+from kshot.trainer.hardware import activation_budget, using_threads
 from kshot.trainer.job import Job
 from kshot.trainer.loss_scaling import LossScaler
 from kshot.trainer.memory import reusing_memory
@@ -44,6 +44,7 @@ def train(
     with (
         torch.random.fork_rng(devices=[]),
         reusing_memory(),
+        using_threads(settings.threads),
         monitoring(objective.name, tensorboard, state.step) as monitor,
     ):
         engine = _start_engine(model, objective, settings, snapshot)

@@ -24,6 +24,7 @@ class Trial(BaseModel):
     scores: dict[int, float] = {}
     """The best score on dev so far, by the percentage of its steps that the trial had taken."""
     seconds: float = 0
+    threads: int | None = None
     error: str | None = None
 
     @property

@@ -31,6 +31,9 @@ class Attempt:
     workers: int | None
 
     def __call__(self, trial: Trial, on_progress: OnProgress) -> None:
+        from kshot.trainer.hardware import cpu_threads
+
+        trial.threads = None if self.workers else cpu_threads()
         with ExitStack() as stack:
             executor = RayExecutor(self.settings, stack, True) if self.workers else Executor()
             *earlier, last = self.own_stages(trial, executor)
@@ -74,6 +77,8 @@ def search(settings: MethodSettings, stack: ExitStack) -> dict[str, Any]:
         raise InputError(f"no trial finished: {cause}")
 
     best = at_point(pinned, trials[0].point)
+    if isinstance(best, TrainingSettings) and not best.threads:
+        best = at_point(best, {"threads": trials[0].threads})
     # No recipe can make an encoder that an earlier command left, so this one starts from it.
     adopted = [stage.folder_name for stage in stages if stage.is_adopted and stage.makes_model]
     starts = {"model": joined_uri(settings.output, adopted[0])} if adopted else {}

@@ -54,7 +54,7 @@ def test_a_file_extends_a_file_beside_it(tmp_path):
         ("documents=x", "nearest is 'corpus.documents'"),
         ("zero=4", "zero: Input should be less than or equal to 3"),
         ("finetune.lr=nan", "finetune.lr: Input should be a finite number"),
-        ("corpus.documents=x", "also set corpus.triples and corpus.entities"),
+        ("corpus.documents=x", "also set corpus.triples"),
         ("workers", "expected key=value"),
     ],
 )

@@ -134,12 +134,12 @@ def test_no_steps_scores_the_model_as_it_is(finetuned):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"finetune": {"way": 13}}, "needs 13 relations, and there are 12"),
-        ({"evaluate": {"shot": 14}}, "needs 15 examples of each relation"),
+        ({"finetune": {"way": 13}}, "needs 13 relations with 2 examples each, and there are 12"),
+        ({"evaluate": {"shot": 14}}, "needs 5 relations with 15 examples each"),
         ({"dev": SAMPLE / "test.json"}, "dev and test are the same"),
         ({"train": "nowhere.json"}, r"nowhere\.json: no such file"),
         ({"train": None, "test": None}, "nothing to run"),
-        ({"workers": 11}, "11 workers need more sentences"),
+        ({"workers": 11}, "10 rows for 11 workers"),
     ],
 )
 def test_mistakes_show_before_anything_is_written(finetuned, tmp_path, keys, message):
