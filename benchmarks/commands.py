@@ -1,6 +1,7 @@
 """Commands and Python calls as a user meets them, start-up included, on few and on many inputs.
 
-The models have two small layers, so that whatever is not a matrix product shows.
+The models have two small layers, so that whatever is not a matrix product shows. A command's memory
+never reads below this script's own, about 0.5 GB.
 
     KSHOT_DATA=... python -m benchmarks.commands [--sizes 1 100 100000]
 """
