@@ -35,15 +35,12 @@ def embed(
     rows = share(len(order), world.rank, world.size)
     packed = Packed.of([sequences[order[row]] for row in rows or [0]])
     chunks = packed.split(max(1, min(passes, len(order) // world.size)))
-    vectors, filled = torch.empty(0), 0
+    vectors = []
     with constant_weights():
         for done, chunk in enumerate(chunks, start=1):
-            found = forward(chunk).vectors
-            if not filled:  # one block, as many small ones would keep the passes' memory from reuse
-                vectors = found.new_empty(len(packed), found.shape[1])
-            vectors[filled : (filled := filled + len(found))] = found
+            vectors.append(forward(chunk).vectors)
             on_progress(Progress("encode", done, len(chunks)))
-    by_length = world.gather(vectors[: len(rows)], rows, len(order))
+    by_length = world.gather(torch.cat(vectors)[: len(rows)], rows, len(order))
     return by_length[torch.tensor(order).argsort()]
 
 
