@@ -16,8 +16,7 @@ from kshot.cluster.failures import unwrapping_input_errors
 from kshot.data_pipeline.corpus.alignment import Aligner
 from kshot.data_pipeline.corpus.pieces import Piece
 from kshot.data_pipeline.corpus.tables import with_counts
-from kshot.data_pipeline.readers import parts as parting
-from kshot.data_pipeline.readers.parts import Part, read_parts
+from kshot.data_pipeline.readers.parts import PART_BYTES, Part, read_parts
 from kshot.trainer.progress import OnProgress, Progress
 
 Cut = Callable[[], Iterator[Part[Any]]]
@@ -61,7 +60,7 @@ def _parsed(files: Sequence[Cut], parse: Callable[[list[Part[Any]]], pa.Table]) 
 
     readers = min(len(files), _MOST_READERS)
     rows = _configured(ray.data.read_datasource(_Files(files), override_num_blocks=readers))
-    rows.context.target_max_block_size = 4 * parting.PART_BYTES
+    rows.context.target_max_block_size = 4 * PART_BYTES
     # A batch size also keeps Ray from fusing this step into the few tasks that cut.
     return rows.map_batches(parse_row, batch_format="pyarrow", batch_size=1)
 
@@ -98,7 +97,7 @@ def _rows(files: Sequence[Cut]) -> Iterator[pa.Table]:
     size = 0
     for part in (part for cut in files for part in cut()):
         row.append(pickle.dumps(part))
-        if (size := size + len(row[-1])) >= parting.PART_BYTES // 2:
+        if (size := size + len(row[-1])) >= PART_BYTES // 2:
             yield pa.table({"parts": [row]})
             row, size = [], 0
     if row:

@@ -26,7 +26,7 @@ def is_embedded() -> bool:
 
 
 @contextmanager
-def connected(address: str | None, workers: int = 1) -> Iterator[None]:
+def connected(address: str | None, workers: int) -> Iterator[None]:
     """Uses the connection that the calling program has, if it has one."""
     address = cluster_address(address)
     with ExitStack() as stack:

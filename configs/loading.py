@@ -66,6 +66,10 @@ def values_of(settings: Settings) -> dict[str, Any]:
     return dict(flatten(settings.model_dump(mode="json")))
 
 
+def with_values(settings: Settings, changes: Mapping[str, Any]) -> MethodSettings:
+    return settings_from(values_of(settings) | dict(changes))
+
+
 def with_absolute_paths(settings: Settings) -> MethodSettings:
     """Ray's workers have a working directory of their own."""
     return settings_from(with_paths(values_of(settings), absolute))

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from kshot.configs.errors import InputError
-from kshot.configs.loading import MethodSettings, load_settings, settings_from, values_of
+from kshot.configs.loading import MethodSettings, load_settings, with_values
 from kshot.data_pipeline.storage import Location, joined_uri
 
 
@@ -41,4 +41,4 @@ def settings_with_frames(recipe: str | Path, keys: Mapping[str, Any]) -> MethodS
     files = {
         key: joined_uri(folder, save_frame(frames[key], Location.of(folder))) for key in frames
     }
-    return settings_from(values_of(settings) | files)
+    return with_values(settings, files)

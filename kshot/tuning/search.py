@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any
 
 from kshot.configs.errors import InputError
-from kshot.configs.loading import MethodSettings
+from kshot.configs.loading import MethodSettings, with_values
 from kshot.configs.schema import TrainingSettings
 from kshot.configs.tuning import Space
 from kshot.console import note
@@ -19,7 +19,7 @@ from kshot.stage import METRICS, AnyStage
 from kshot.trainer.progress import OnProgress, ignore_progress
 from kshot.trainer.trials import Trial, TrialLog, ranked
 from kshot.tuning.records import BEST, TABLE, describe_trial, write_records
-from kshot.tuning.space import at_point, count_shared, searched_files, training_stages, typed_space
+from kshot.tuning.space import count_shared, searched_files, training_stages, typed_space
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Attempt:
         return Location.of(self.settings.output) / "checkpoints" / f"trial-{trial.name}"
 
     def own_stages(self, trial: Trial, executor: Executor) -> list[AnyStage]:
-        stages = training_stages(at_point(self.settings, trial.point), executor)[self.shared :]
+        stages = training_stages(with_values(self.settings, trial.point), executor)[self.shared :]
         for stage in stages:
             stage.move_to(self.folder(trial))
         return stages
@@ -68,7 +68,7 @@ def search(settings: MethodSettings, stack: ExitStack) -> dict[str, Any]:
 
     # The number of workers decides the dropout masks, so the best run keeps the trials' number.
     workers = executor.fewest_workers
-    pinned = at_point(settings, {"workers": workers} if hasattr(settings, "workers") else {})
+    pinned = with_values(settings, {"workers": workers} if hasattr(settings, "workers") else {})
     needs_ray = workers > 1 or any(stage.needs_ray for stage in stages[shared:])
     attempt = Attempt(pinned, shared, workers if needs_ray else None)
     trials = _run_trials(attempt, space, log)
@@ -76,13 +76,13 @@ def search(settings: MethodSettings, stack: ExitStack) -> dict[str, Any]:
         cause = next((trial.error for trial in trials if trial.error), "raise tune.minutes")
         raise InputError(f"no trial finished: {cause}")
 
-    best = at_point(pinned, trials[0].point)
+    best = with_values(pinned, trials[0].point)
     if isinstance(best, TrainingSettings) and not best.threads:
-        best = at_point(best, {"threads": trials[0].threads})
+        best = with_values(best, {"threads": trials[0].threads})
     # No recipe can make an encoder that an earlier command left, so this one starts from it.
     adopted = [stage.folder_name for stage in stages if stage.is_adopted and stage.makes_model]
     starts = {"model": joined_uri(settings.output, adopted[0])} if adopted else {}
-    summary = write_records(output, trials, at_point(best, starts))
+    summary = write_records(output, trials, with_values(best, starts))
     _keep_earlier_stages(attempt, trials[0], output)
     metrics = run_stages(best.model_copy(update={"overwrite": True}), "finetune")
     (output / METRICS).write_json(metrics := metrics | {"tune": summary})
@@ -101,7 +101,7 @@ def _with_prompt_chosen(settings: MethodSettings, executor: Executor) -> MethodS
             "an ensemble cannot be tuned: tune one model, and `kshot run` the ensemble"
         )
     complete([first], pending_among([first], settings))
-    return at_point(settings, first.choice())
+    return with_values(settings, first.choice())
 
 
 def _open_log(

@@ -1,10 +1,10 @@
 """Checking a search space, and finding which stages its trials can share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from kshot.configs.errors import InputError
-from kshot.configs.loading import MethodSettings, settings_from, values_of
+from kshot.configs.loading import MethodSettings, values_of, with_values
 from kshot.configs.paths import FILE_KEYS, SPACE
 from kshot.configs.tuning import Point, Range, Space
 from kshot.console import console
@@ -14,10 +14,6 @@ from kshot.data_pipeline.storage import Location
 from kshot.execution import Executor
 from kshot.pipeline import plan
 from kshot.stage import AnyStage, ScoreStage
-
-
-def at_point(settings: MethodSettings, point: Mapping[str, Any]) -> MethodSettings:
-    return settings_from(values_of(settings) | dict(point))
 
 
 def training_stages(settings: MethodSettings, executor: Executor) -> list[AnyStage]:
@@ -32,7 +28,7 @@ def typed_space(settings: MethodSettings) -> Space:
 
     def typed(key: str, value: Any) -> Any:
         try:
-            return values_of(at_point(settings, {key: value}))[key]
+            return values_of(with_values(settings, {key: value}))[key]
         except InputError as error:
             raise InputError(f"{SPACE}{key}: {error}") from None
 
@@ -51,7 +47,7 @@ def count_shared(settings: MethodSettings, space: Space, stages: list[AnyStage])
     """How many of the first stages no searched key changes."""
     shared = len(stages) - 1
     for key, values in space.items():
-        plans = [training_stages(at_point(settings, p), Executor()) for p in _ends(key, values)]
+        plans = [training_stages(with_values(settings, p), Executor()) for p in _ends(key, values)]
         first, last, usual = ([s.output.fingerprint for s in each] for each in (*plans, stages))
         if len(values) > 1 and first == last:
             raise InputError(f"{SPACE}{key}: no stage of this run changes with that key")

@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from kshot.configs.errors import InputError
-from kshot.configs.loading import MethodSettings, with_absolute_paths
+from kshot.configs.loading import MethodSettings, with_absolute_paths, with_values
 from kshot.configs.tuning import SPLIT
 from kshot.console import note
 from kshot.data_pipeline.storage import Location, joined_uri
 from kshot.frames import settings_with_frames
 from kshot.stage import METRICS
 from kshot.tuning.search import search
-from kshot.tuning.space import at_point
 
 
 def tune(
@@ -50,7 +49,7 @@ def _on_split(settings: MethodSettings, split: int) -> MethodSettings:
     files = {"train": settings.train, "dev": settings.dev, "test": settings.test}
     output = joined_uri(settings.output, f"split-{split}")
     values = {key: file and file.replace(SPLIT, str(split)) for key, file in files.items()}
-    return at_point(settings, values | {"seed": split, "output": output})
+    return with_values(settings, values | {"seed": split, "output": output})
 
 
 def _over_splits(runs: list[dict[str, Any]]) -> dict[str, Any]:

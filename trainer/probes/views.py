@@ -66,7 +66,7 @@ class Reader:
         templates = TEMPLATES[self.parts]
         return {t: PromptEncoding(self.tokenizer, parse_template(t), _WINDOW) for t in templates}
 
-    @torch.no_grad()
+    @constant_weights()
     def views(self, texts: Sequence[Text], on_progress: OnProgress) -> dict[str, Tensor]:
         encoder = Encoder.on_device(self.network, self.precision)
         forward = partial(_inner_states, encoder)
@@ -89,7 +89,7 @@ class Reader:
 
     def _fillers(self, encoder: Encoder, states: Tensor) -> Tensor:
         def flattened(rows: Tensor) -> Tensor:
-            with constant_weights(), autocast(encoder.device, encoder.compute_dtype):
+            with autocast(encoder.device, encoder.compute_dtype):
                 logits = language_head(self.network)(rows.to(encoder.device))
             return nn.functional.normalize((_FLATTENING * logits.float()).softmax(-1), dim=-1).cpu()
 
