@@ -13,6 +13,7 @@ from kshot.cluster.package import staged_package
 from kshot.configs.errors import InputError
 
 _EMBEDDED_FLAG = "KSHOT_EMBEDDED_RAY"
+_OBJECT_STORE_BYTES_PER_CPU = 200 << 20
 
 
 def cluster_address(address: str | None) -> str | None:
@@ -60,6 +61,9 @@ def _start_embedded(workers: int, stack: ExitStack) -> None:
     from ray._private import ray_constants, utils
 
     ray_constants.ENABLE_RAY_CLUSTER = False  # in case the calling program imported Ray first
+    cpus = max(int(utils.get_num_cpus()), workers)
+    # Examples then wait on disk. Left alone, Ray would keep them in up to 30% of all memory.
+    ray_constants.DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES = cpus * _OBJECT_STORE_BYTES_PER_CPU
     private = {
         _EMBEDDED_FLAG: "1",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -76,7 +80,7 @@ def _start_embedded(workers: int, stack: ExitStack) -> None:
     with environment({"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}):
         ray.init(
             "local",
-            num_cpus=max(int(utils.get_num_cpus()), workers),
+            num_cpus=cpus,
             include_dashboard=False,
             logging_level=logging.ERROR,
             log_to_driver=False,
