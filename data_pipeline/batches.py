@@ -62,6 +62,11 @@ class Packed:
         return np.asarray(np.arange(len(self.ids)) - np.repeat(self.starts, self.lengths))
 
     @property
+    def readout_rows(self) -> np.ndarray:
+        """`readout`, counted from the start of the whole row."""
+        return np.asarray(self.starts[:, None] + self.readout)
+
+    @property
     def predicted(self) -> np.ndarray:
         """The places of the tokens that have a target."""
         return np.flatnonzero([] if self.targets is None else self.targets != NO_TARGET)

@@ -55,9 +55,24 @@ def quick_settings(model, output, **keys):
     return load_settings("lpd", QUICK | {"model": model, "output": output} | keys)
 
 
+_PECULIAR = {
+    "distilbert": {"hidden_dim": 45, "dropout": 1e-12, "attention_dropout": 1e-12},
+    "modernbert": {
+        "local_attention": 16,
+        "attention_dropout": 1e-12,
+        "cls_token_id": 2,
+        "sep_token_id": 3,
+        "bos_token_id": 2,
+        "eos_token_id": 3,
+    },
+    "albert": {"embedding_size": 12},
+}
+
+
 def make_model(folder, architecture, dropout=0.1, width=27):
     text = " ".join(file.read_text(encoding="utf-8") for file in sorted(SAMPLE.glob("*.json*")))
-    tokenizer = _wordpiece(text) if architecture == "bert" else _byte_pairs(text, folder)
+    counts_from_two = architecture in ("roberta", "mpnet")
+    tokenizer = _byte_pairs(text, folder) if counts_from_two else _wordpiece(text)
     config = transformers.AutoConfig.for_model(
         architecture,
         vocab_size=len(tokenizer),
@@ -71,6 +86,7 @@ def make_model(folder, architecture, dropout=0.1, width=27):
         initializer_range=0.2,
         hidden_dropout_prob=dropout,
         attention_probs_dropout_prob=dropout,
+        **_PECULIAR.get(architecture, {}),
     )
     torch.manual_seed(0)
     transformers.AutoModelForMaskedLM.from_config(config).save_pretrained(folder)

@@ -24,6 +24,7 @@ class Groups:
 
     token_of_slot: Tensor
     slot_of_token: Tensor
+    positions: Tensor
     key_biases: list[Tensor]
     """For each group, [sequences, 1, 1, length]: 0 at tokens and minus infinity at padding."""
 
@@ -46,15 +47,39 @@ class Groups:
         return cls(
             to_device(token_of_slot, device),
             to_device(slot_of_token, device),
+            to_device(packed.positions, device),
             [to_device(bias, device).to(dtype) for bias in biases],
         )
 
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, heads: int, rate: float) -> Tensor:
-        """Takes and gives [tokens, width]. `rate` is that of dropout."""
+    @property
+    def longest(self) -> int:
+        return self.key_biases[0].shape[-1]
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.key_biases[0].dtype
+
+    def attend(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        heads: int,
+        rate: float,
+        by_place: Tensor | None = None,
+    ) -> Tensor:
+        """Takes and gives [tokens, width]. `rate` is that of dropout.
+
+        `by_place` is added to the scores: [..., longest, longest], for a query's and a key's place.
+        """
+        biases = self.key_biases
+        if by_place is not None:
+            by_place = by_place.to(self.dtype)
+            biases = [bias + by_place[..., : bias.shape[-1], : bias.shape[-1]] for bias in biases]
         padded = (self._pad(values, heads) for values in (query, key, value))
         contexts = [
             _attend_group(q, k, v, bias, rate).transpose(1, 2).reshape(-1, query.shape[-1])
-            for q, k, v, bias in zip(*padded, self.key_biases, strict=True)
+            for q, k, v, bias in zip(*padded, biases, strict=True)
         ]
         return torch.cat(contexts).index_select(0, self.slot_of_token)
 

@@ -62,7 +62,11 @@ class Engine:
 
     def moments(self, kind: str) -> Tensors:
         state = self.optimizer.state
-        return {name: state[parameter][kind].cpu() for name, parameter in self.parameters.items()}
+        # A weight that the model never uses has no state.
+        return {
+            name: (state[weight][kind] if state[weight] else torch.zeros_like(weight)).cpu()
+            for name, weight in self.parameters.items()
+        }
 
     def restore_moments(self, moments: dict[str, Tensors], updates: int) -> None:
         self._create_state(list(self.parameters.values()), updates)

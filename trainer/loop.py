@@ -128,7 +128,7 @@ def _start_engine(
     model.load_state_dict(snapshot.weights, strict=False)
     encoder = Encoder.on_device(model, settings.precision, objective.head).train()
     if settings.compile:
-        encoder.compile_training()
+        encoder.architecture.compile_training()
     if World.current().size == 1 and settings.zero is None and not settings.offload:
         engine = Engine(encoder, objective.optimization)
     else:

@@ -1,6 +1,7 @@
 """Loading and saving a transformers model, without unpickling anything."""
 
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Literal
@@ -9,18 +10,18 @@ import torch
 from safetensors import SafetensorError
 from transformers import (
     AutoConfig,
-    AutoModel,
     AutoModelForMaskedLM,
     AutoModelForSequenceClassification,
     PreTrainedModel,
     TokenizersBackend,
 )
+from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 from transformers.utils import logging
 
 from kshot.configs.errors import InputError
 from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import Source, opened
-from kshot.trainer.encoder import MLM_HEADS, first_position
+from kshot.trainer.architectures import family_of
 from kshot.trainer.engine import Tensors
 
 _LOADING: dict[str, Any] = {
@@ -29,18 +30,18 @@ _LOADING: dict[str, Any] = {
     "dtype": torch.float32,
     "output_loading_info": True,
 }
-_BODY = re.compile(r"(^|\.)(embeddings|encoder|layers)\.")
+_BODY = re.compile(r"(^|\.)(embeddings|encoder|transformer|layers)\.")
 
 
 def check_model(source: Source, max_length: int) -> None:
     """Refuses a model that the encoder cannot run, without loading its weights."""
     with opened(source) as name:
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-    if config.model_type not in MLM_HEADS or config.is_decoder:
-        raise InputError(
-            f"{source} is a '{config.model_type}' model; kshot runs {', '.join(MLM_HEADS)} encoders"
-        )
-    if max_length > (longest := config.max_position_embeddings - first_position(config)):
+    decodes = getattr(config, "is_decoder", False) or config.is_encoder_decoder
+    if decodes or config.model_type not in MODEL_FOR_MASKED_LM_MAPPING_NAMES:
+        raise InputError(f"{source} is a '{config.model_type}' model, not a masked language model")
+    positions = getattr(config, "max_position_embeddings", sys.maxsize)
+    if max_length > (longest := positions - family_of(config).first_position(config)):
         raise InputError(f"max_length is {max_length}, and {source} takes at most {longest} tokens")
 
 
@@ -53,9 +54,7 @@ def load_model(
     """The head fills masks, or has that many classes. The seed decides one that is missing."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        if head is None:
-            model, missing = load_weights(AutoModel, source, add_pooling_layer=False)
-        elif isinstance(head, int):
+        if isinstance(head, int):
             model, missing = load_weights(
                 AutoModelForSequenceClassification, source, num_labels=head
             )
@@ -63,7 +62,7 @@ def load_model(
             model, missing = load_weights(AutoModelForMaskedLM, source)
     if missing and head == "trained language":
         raise InputError(f"{source} has no language-model head, so it cannot fill a prompt's mask")
-    return model
+    return model.base_model if head is None else model
 
 
 def load_weights(kind: Any, source: Source, **options: Any) -> tuple[PreTrainedModel, set[str]]:

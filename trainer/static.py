@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -27,14 +27,15 @@ class Offsets:
 
     starts: Tensor
     longest: int
+    dtype: torch.dtype
 
     @classmethod
-    def of(cls, packed: Packed, device: torch.device) -> Self:
+    def of(cls, packed: Packed, device: torch.device, dtype: torch.dtype) -> Self:
         tokens, fillers = len(packed.ids), len(packed)
         ends = np.linspace(tokens, token_budget(tokens), fillers + 1)
         starts = np.concatenate([packed.starts, ends]).astype(np.int32)
         longest = max(_FINEST, 1 << int(packed.lengths.max() - 1).bit_length())
-        return cls(to_device(starts, device), longest)
+        return cls(to_device(starts, device), longest, dtype)
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, heads: int, rate: float) -> Tensor:
         """Takes and gives [tokens, width]."""
@@ -52,16 +53,16 @@ class Offsets:
 
 
 def compiled(
-    layers: Callable[[Tensor, Any], Tensor], device: torch.device
-) -> Callable[[Tensor, Packed], Tensor]:
+    layers: Callable[[Tensor, Offsets], Tensor], device: torch.device
+) -> Callable[[Tensor, Packed, torch.dtype], Tensor]:
     """`layers` takes the states and how to attend. It is compiled once for each size."""
     mode = "reduce-overhead" if device.type == "cuda" else None
     graph = torch.compile(layers, fullgraph=True, dynamic=False, mode=mode)
 
-    def run(states: Tensor, packed: Packed) -> Tensor:
+    def run(states: Tensor, packed: Packed, dtype: torch.dtype) -> Tensor:
         torch.compiler.cudagraph_mark_step_begin()
         filled = nn.functional.pad(states, (0, 0, 0, token_budget(len(states)) - len(states)))
         with torch._dynamo.config.patch(recompile_limit=128):
-            return graph(filled, Offsets.of(packed, device))[: len(states)]
+            return graph(filled, Offsets.of(packed, device, dtype))[: len(states)]
 
     return run

@@ -32,7 +32,7 @@ def assert_gradients_agree(rig, engine, dtype):
 def test_gradients_equal_the_cpus(rig, dtype, is_compiled):
     engine = Engine(Encoder(rig.load().network, dtype).cuda().train(), rig.settings)
     if is_compiled:
-        engine.encoder.compile_training()
+        engine.encoder.architecture.compile_training()
     for _ in range(3):  # a CUDA graph is warmed up, recorded, and then replayed
         engine.optimizer.zero_grad()
         rig.accumulate(engine, chunk_tokens=10_000)

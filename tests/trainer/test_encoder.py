@@ -3,14 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from transformers import AutoModelForMaskedLM
+from transformers import AutoModel, AutoModelForMaskedLM
 
+import kshot
 from kshot.data_pipeline.batches import NO_TARGET, Encoded, Packed
 from kshot.trainer.dropout import dropout
 from kshot.trainer.encoder import Encoder
 from kshot.trainer.inference import embed
 from kshot.trainer.world import World
 from tests import plain
+from tests.tiny import LABELLED, QUICK, make_model, save_texts
 
 
 def random_batch(lengths):
@@ -29,12 +31,19 @@ def outputs_and_gradients(features, model):
     return vectors, token_loss, {name: value.grad for name, value in model.named_parameters()}
 
 
+@pytest.fixture(
+    scope="module",
+    params=["bert", "roberta", "distilbert", "mpnet", "modernbert", "albert", "deberta-v2"],
+)
+def any_family(request, tmp_path_factory):
+    # A rate too small to drop anything still takes the attention code that training takes.
+    return make_model(tmp_path_factory.mktemp("family"), request.param, dropout=1e-12, width=24)
+
+
 @pytest.mark.parametrize("lengths", [[9], [7, 7, 7], [1, 128, 40, 2, 37, 100, 31, 5, 39]])
 @pytest.mark.parametrize("training", [False, True])
-def test_packed_output_and_gradients_equal_the_stock_padded_models(any_model, lengths, training):
-    # A rate too small to drop anything still takes the attention code that training takes.
-    rates = {"hidden_dropout_prob": 1e-12, "attention_probs_dropout_prob": 1e-12}
-    ours, stock = (AutoModelForMaskedLM.from_pretrained(any_model, **rates) for _ in range(2))
+def test_packed_output_and_gradients_equal_the_stock_padded_models(any_family, lengths, training):
+    ours, stock = (AutoModelForMaskedLM.from_pretrained(any_family) for _ in range(2))
     packed = random_batch(lengths)
     torch.testing.assert_close(
         outputs_and_gradients(Encoder(ours).train(training)(packed), ours),
@@ -42,6 +51,29 @@ def test_packed_output_and_gradients_equal_the_stock_padded_models(any_model, le
         rtol=1e-4,
         atol=1e-4,
     )
+
+
+def test_every_family_trains_and_is_scored(any_family, tmp_path):
+    keys = QUICK | LABELLED | {"model": any_family, "checkpoint.every": 2, "precision": "bf16"}
+    metrics = kshot.run("lpd", keys, output=tmp_path)
+    again = kshot.evaluate(tmp_path / "model", keys["test"], episodes=50, precision="bf16")
+    assert again["accuracy"] == metrics["test"]["accuracy"]
+    before, after = (AutoModel.from_pretrained(f) for f in (any_family, tmp_path / "model"))
+    ids = torch.arange(5, 20)[None]
+    assert not torch.allclose(before(ids)[0], after(ids)[0], atol=1e-2)
+
+
+@pytest.mark.parametrize("recipe", ["lmbff/sst-2", "classify"])
+def test_every_family_classifies_texts(any_family, bert, topics, recipe, tmp_path):
+    file = save_texts(tmp_path / "texts.csv", [t for t in topics if t.label != "NA"])
+    words = {"company history": "the", "Birth place": "in"}
+    keys = (
+        {"embedder": bert} if recipe == "classify" else {"prompt.words": words, "finetune.steps": 2}
+    )
+    metrics = kshot.run(
+        recipe, keys, model=any_family, output=tmp_path / "run", train=file, test=file
+    )
+    assert kshot.evaluate(tmp_path / "run/model", file)["accuracy"] == metrics["test"]["accuracy"]
 
 
 def test_layers_see_no_padding_and_the_head_only_its_rows(bert):

@@ -12,7 +12,10 @@ from tests.trainer.rig import Pretraining, assert_same_weights
 @given(st.lists(st.integers(1, 512), min_size=1, max_size=300))
 def test_fillers_bring_a_row_to_its_budget_and_are_never_the_longest(lengths):
     packed = Packed.of([Encoded([0] * length, (0,)) for length in lengths])
-    offsets, budget = Offsets.of(packed, torch.device("cpu")), token_budget(sum(lengths))
+    offsets, budget = (
+        Offsets.of(packed, torch.device("cpu"), torch.float32),
+        token_budget(sum(lengths)),
+    )
     sizes = np.diff(offsets.starts)
     assert sizes[: len(lengths)].tolist() == lengths
     assert sum(lengths) <= sizes.sum() == budget <= max(sum(lengths) + 63, 1.125 * sum(lengths))

@@ -1,10 +1,9 @@
 """Several readings of a text by two frozen models. The data decides which of them count."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -18,8 +17,8 @@ from kshot.data_pipeline.prompts.templates import parse_template
 from kshot.data_pipeline.records import Text
 from kshot.data_pipeline.tokenization import Source, load_tokenizer
 from kshot.trainer.embedder import Embedder
-from kshot.trainer.encoder import Encoder, Features, language_head
-from kshot.trainer.hardware import autocast
+from kshot.trainer.encoder import Encoder, Features
+from kshot.trainer.hardware import autocast, to_device
 from kshot.trainer.inference import embed_windows
 from kshot.trainer.linear import constant_weights, use_fast_linears
 from kshot.trainer.pretrained import check_model, load_model
@@ -90,7 +89,7 @@ class Reader:
     def _fillers(self, encoder: Encoder, states: Tensor) -> Tensor:
         def flattened(rows: Tensor) -> Tensor:
             with autocast(encoder.device, encoder.compute_dtype):
-                logits = language_head(self.network)(rows.to(encoder.device))
+                logits = encoder.architecture.fill_masks(rows.to(encoder.device))
             return nn.functional.normalize((_FLATTENING * logits.float()).softmax(-1), dim=-1).cpu()
 
         parts = states.split(_ROWS_AT_ONCE)
@@ -102,20 +101,8 @@ class Reader:
 
 def _inner_states(encoder: Encoder, packed: Packed) -> Features:
     """An upper layer's state at the mask, a middle layer's mean, and the last at the mask."""
-    base: Any = encoder.model.base_model
-    layers, inputs = base.encoder.layer, []
-    with ExitStack() as hooks:
-        for depth in _MEAN_DEPTH, _MASK_DEPTH:
-            # A layer's query projection receives the output of the layer below, for every token.
-            query = layers[min(round(depth * len(layers)), len(layers) - 1)].attention.self.query
-            hooks.enter_context(
-                query.register_forward_pre_hook(lambda _, args: inputs.append(args[0]))
-            )
-        last_at_mask, no_loss = encoder(packed)
-    middle, upper = (states.float() for states in inputs)
-    lengths, masks = (
-        torch.as_tensor(x, device=encoder.device)
-        for x in (packed.lengths, packed.starts + packed.readout[:, 0])
-    )
-    mean = torch.segment_reduce(middle, "mean", lengths=lengths)
-    return Features(torch.cat([upper[masks], mean, last_at_mask], dim=1), no_loss)
+    layers, masks = encoder.model.config.num_hidden_layers, packed.readout_rows[:, 0]
+    inner = [min(round(depth * layers), layers - 1) for depth in (_MEAN_DEPTH, _MASK_DEPTH)]
+    last_at_mask, middle, upper = (each.float() for each in encoder.states(packed, masks, inner))
+    mean = torch.segment_reduce(middle, "mean", lengths=to_device(packed.lengths, encoder.device))
+    return Features(torch.cat([upper[masks], mean, last_at_mask], dim=1), mean.new_zeros(()))

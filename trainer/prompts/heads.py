@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from kshot.trainer.encoder import language_head
+from kshot.trainer.architectures.base import Architecture
 
 
 class _LabelDecoder(nn.Module):
@@ -27,7 +27,8 @@ class _LabelDecoder(nn.Module):
         with torch.autocast(states.device.type, enabled=False):
             sparse = any(table.sparse for table in self._tied)  # as the engine asks of the table
             rows = nn.functional.embedding(self.words, self.weight, sparse=sparse)
-            return nn.functional.linear(states.float(), rows, self.bias[self.words])
+            bias = None if self.bias is None else self.bias[self.words]
+            return nn.functional.linear(states.float(), rows, bias)
 
 
 def restrict_to_words(model: PreTrainedModel, words: list[int]) -> None:
@@ -35,17 +36,12 @@ def restrict_to_words(model: PreTrainedModel, words: list[int]) -> None:
     model.set_output_embeddings(_LabelDecoder(decoder, words, table))
 
 
-def mask_logits(model: PreTrainedModel, states: Tensor) -> Tensor:
-    logits: Tensor = language_head(model)(states[:, 0])
-    return logits
+def mask_logits(architecture: Architecture, states: Tensor) -> Tensor:
+    return architecture.fill_masks(states[:, 0])
 
 
-def class_logits(model: Any, states: Tensor) -> Tensor:
-    """The stock classification head. BERT keeps its pooler outside it, and RoBERTa inside."""
-    if pooler := model.base_model.pooler:
-        states = model.dropout(pooler(states))
-    logits: Tensor = model.classifier(states)
-    return logits
+def class_logits(architecture: Architecture, states: Tensor) -> Tensor:
+    return architecture.classify(states)
 
 
 def classification_loss(logits: Tensor, classes: Tensor) -> dict[str, Tensor]:

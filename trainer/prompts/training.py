@@ -7,6 +7,7 @@ from kshot.configs.texts import PromptSettings
 from kshot.data_pipeline.records import Text
 from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import Source
+from kshot.trainer.architectures import architecture_of
 from kshot.trainer.cards import PromptCard
 from kshot.trainer.engine import Tensors
 from kshot.trainer.job import Job
@@ -55,8 +56,7 @@ def finetune(
 def _freeze(network: Any, layers: int | None) -> Tensors:
     """Freezes the embeddings and the lowest layers. Returns them, as the engine will not."""
     if layers is not None:
-        network.base_model.embeddings.requires_grad_(False)
-        network.base_model.encoder.layer[:layers].requires_grad_(False)
+        architecture_of(network).freeze(layers)
     return {
         name: p.detach().clone() for name, p in network.named_parameters() if not p.requires_grad
     }
