@@ -23,7 +23,7 @@ install: $(INSTALLED)
 
 $(INSTALLED): requirements.txt setup.py
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[dev,onnx]'
 	touch $@
 
 # SeaweedFS is the tests' S3 server. Without micromamba to install it, those tests are skipped.

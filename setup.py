@@ -54,6 +54,7 @@ setup(
         "webdataset>=1.0.2,<2",
     ],
     extras_require={
+        "onnx": ["onnxruntime>=1.22", "onnxscript>=0.5"],
         "dev": [
             "datasets",
             "hypothesis",
@@ -64,6 +65,6 @@ setup(
             "setuptools>=75",
             "types-PyYAML",
             "types-psutil",
-        ]
+        ],
     },
 )

@@ -59,10 +59,21 @@ def _parsed(files: Sequence[Cut], parse: Callable[[list[Part[Any]]], pa.Table]) 
         return parse(list(map(pickle.loads, row["parts"][0].as_py())))
 
     readers = min(len(files), _MOST_READERS)
-    rows = _configured(ray.data.read_datasource(_Files(files), override_num_blocks=readers))
-    rows.context.target_max_block_size = 4 * PART_BYTES
+    rows = streamed([partial(_rows, files[n::readers]) for n in range(readers)], 4 * PART_BYTES)
     # A batch size also keeps Ray from fusing this step into the few tasks that cut.
     return rows.map_batches(parse_row, batch_format="pyarrow", batch_size=1)
+
+
+def streamed(
+    readers: Sequence[Callable[[], Iterator[pa.Table]]], block_bytes: int, **resources: Any
+) -> Dataset:
+    """Each reader is one task, whose rows go on as soon as they fill a block."""
+    source = _Readers(readers)
+    rows = _configured(
+        ray.data.read_datasource(source, override_num_blocks=len(readers), **resources)
+    )
+    rows.context.target_max_block_size = block_bytes
+    return rows
 
 
 def restore_block_size(dataset: Dataset) -> None:
@@ -77,18 +88,17 @@ def _configured(dataset: Dataset) -> Dataset:
     return dataset
 
 
-class _Files(Datasource):
-    def __init__(self, files: Sequence[Cut]) -> None:
+class _Readers(Datasource):
+    def __init__(self, readers: Sequence[Callable[[], Iterator[pa.Table]]]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._files = files
+        self._readers = readers
 
     def estimate_inmemory_data_size(self) -> None:
         return None
 
     def get_read_tasks(self, parallelism: int, *_: Any, **__: Any) -> list[ReadTask]:
         unknown = BlockMetadata(num_rows=None, size_bytes=None, input_files=None, exec_stats=None)
-        shares = (self._files[reader::parallelism] for reader in range(parallelism))
-        return [ReadTask(partial(_rows, files), unknown) for files in shares if files]
+        return [ReadTask(reader, unknown) for reader in self._readers]
 
 
 def _rows(files: Sequence[Cut]) -> Iterator[pa.Table]:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from kshot.configs.errors import InputError, first_problem
 from kshot.configs.paths import SPACE, absolute, with_paths
-from kshot.configs.relations import RelationSettings
+from kshot.configs.relations import LpdSettings, RelationSettings, WideSettings
 from kshot.configs.schema import Settings
 from kshot.configs.texts import ClassifySettings, PromptSettings
 
@@ -19,7 +19,8 @@ RECIPES = Path(__file__).parent / "recipes"
 
 MethodSettings = RelationSettings | PromptSettings | ClassifySettings
 _METHODS: dict[str, type[MethodSettings]] = {
-    "lpd": RelationSettings,
+    "lpd": LpdSettings,
+    "relations": WideSettings,
     "lmbff": PromptSettings,
     "classify": ClassifySettings,
 }

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 from kshot.configs.schema import MaxLength, Optimization, Share, TrainingSettings
 from kshot.configs.sections import ONE_OR_MANY, Section
 
+Method = Literal["lpd", "relations"]
 Way = Annotated[int, Field(ge=2)]
 
 
@@ -49,19 +50,33 @@ class Pretrain(Optimization):
 
 class Finetune(Optimization):
     steps: NonNegativeInt
-    episodes: PositiveInt
     way: Way
-    shot: PositiveInt
-    queries: PositiveInt
     max_length: MaxLength
     prompt_dropout: Share
-    vector_dropout: Annotated[float, Field(ge=0, lt=1)]
     dev_every: PositiveInt
+
+
+class Episodes(Finetune):
+    episodes: PositiveInt
+    shot: PositiveInt
+    queries: PositiveInt
+    vector_dropout: Annotated[float, Field(ge=0, lt=1)]
 
     @property
     def sentences(self) -> int:
         """In one step."""
         return self.episodes * self.way * (self.shot + self.queries)
+
+
+class WideEpisodes(Finetune):
+    negatives: NonNegativeInt
+    temperature: PositiveFloat
+    threshold: Share
+    description_dropout: Share
+
+    @property
+    def sentences(self) -> int:
+        return 3 * self.way + self.negatives
 
 
 class Evaluate(Section):
@@ -74,9 +89,18 @@ class Evaluate(Section):
 
 
 class RelationSettings(TrainingSettings):
-    method: Literal["lpd"]
+    method: Method
     corpus: Corpus = Corpus()
     descriptions: str | None = None
+    support: str | None = None
     pretrain: Pretrain
-    finetune: Finetune
+    finetune: Episodes | WideEpisodes
     evaluate: Evaluate = Evaluate()
+
+
+class LpdSettings(RelationSettings):
+    finetune: Episodes
+
+
+class WideSettings(RelationSettings):
+    finetune: WideEpisodes

@@ -13,9 +13,20 @@ class Link(NamedTuple):
     page: str
 
 
+class Mention(NamedTuple):
+    start: int
+    end: int
+    type: str = ""
+    id: str = ""
+    """Of its entity, if that is known."""
+
+
 class Document(NamedTuple):
     text: str
     links: Sequence[Link] = ()
+    id: str | int | None = None
+    mentions: Sequence[Mention] | None = None
+    """The user's own. None leaves them to be found."""
 
 
 class Entity(NamedTuple):
@@ -23,6 +34,7 @@ class Entity(NamedTuple):
     names: list[str]
     page: str | None = None
     """The title of its article, which links name."""
+    type: str = ""
 
 
 class Triple(NamedTuple):
@@ -58,6 +70,40 @@ class Example(NamedTuple):
         for place, mark in sorted(zip((*self.head, *self.tail), "[]{}", strict=True), reverse=True):
             text = text[:place] + mark + text[place:]
         return text
+
+
+class Wording(NamedTuple):
+    """How a relation is put in words. Either may be empty."""
+
+    name: str = ""
+    description: str = ""
+
+
+class Relation(NamedTuple):
+    """One that a user wants extracted."""
+
+    label: str
+    wording: Wording = Wording()
+    examples: tuple[Example, ...] = ()
+    head_types: tuple[str, ...] = ()
+    tail_types: tuple[str, ...] = ()
+    symmetric: bool = False
+
+
+class Fact(NamedTuple):
+    """A relation that a document states. Spans count characters of the document."""
+
+    head: str
+    relation: str
+    tail: str
+    score: float
+    evidence: str
+    document: str | int | None
+    head_span: Span
+    tail_span: Span
+    evidence_span: Span
+    head_id: str | None
+    tail_id: str | None
 
 
 class Question(NamedTuple):

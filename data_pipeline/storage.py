@@ -179,6 +179,20 @@ class Location:
             finally:
                 Location.of(folder).copy_to(self)
 
+    @contextmanager
+    def creating(self) -> Iterator[Path]:
+        """A file on this machine's disk, which becomes this new file if the block succeeds."""
+        if self.exists():
+            raise InputError(f"{self} exists; remove it, or choose another output")
+        self.parent.make_folder()
+        beside = self.parent.path if self.is_local else None
+        with tempfile.TemporaryDirectory(prefix=".kshot-", dir=beside) as folder:
+            yield (draft := Path(folder, self.name))
+            if self.is_local:
+                draft.rename(self.path)
+            else:
+                fs.copy_files(str(draft), self.path, destination_filesystem=self.filesystem)
+
     def copy_to(self, target: "Location") -> None:
         target.make_folder()
         fs.copy_files(

@@ -6,17 +6,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from kshot.configs.errors import InputError
     from kshot.evaluation import evaluate
+    from kshot.extraction.extractor import RelationExtractor
     from kshot.pipeline import run
     from kshot.texts.classifier import Classifier
     from kshot.tuning.splits import tune
 
-__all__ = ["Classifier", "InputError", "evaluate", "run", "tune"]
+__all__ = ["Classifier", "InputError", "RelationExtractor", "evaluate", "run", "tune"]
 
 # Imported on first use, so that `import kshot` costs nothing.
 _HOMES = {
     "InputError": "configs.errors",
     "evaluate": "evaluation",
     "Classifier": "texts.classifier",
+    "RelationExtractor": "extraction.extractor",
     "run": "pipeline",
     "tune": "tuning.splits",
 }

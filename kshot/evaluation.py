@@ -4,7 +4,7 @@ import tempfile
 import textwrap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ValidationError
 
@@ -14,7 +14,7 @@ from kshot.configs.schema import Precision
 from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import resolve_model
 from kshot.frames import is_frame, save_frame
-from kshot.relations.evaluation import evaluate_episodes
+from kshot.relations.evaluation import evaluate_all_relations, evaluate_episodes
 from kshot.texts.prediction import evaluate_file
 from kshot.trainer.cards import ProbeCard, PromptCard, read_card
 
@@ -30,37 +30,65 @@ def evaluate(
     model: str | Path,
     data: Any,
     *,
-    way: int = 5,
-    shot: int = 1,
+    way: int | Literal["all"] = 5,
+    shot: int | None = None,
     queries: int = 1,
     episodes: int = 10_000,
+    none_rate: float = 0,
+    draws: int = 5,
+    threshold: float | None = None,
     descriptions: str | Path | None = None,
     columns: Mapping[str, Any] | None = None,
     seed: int = 0,
     precision: Precision = "auto",
 ) -> dict[str, Any]:
-    """A classifier's scores on labelled texts, or a relation model's on N-way K-shot episodes."""
+    """A classifier's scores on labelled texts, or a relation model's on N-way K-shot episodes.
+
+    With `way="all"`, its precision, recall and F1 over all relations at once. `shot` is then 5
+    by default, and otherwise 1.
+    """
     source = resolve_model(str(model))
     if isinstance(read_card(source), PromptCard | ProbeCard):
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, save_frame(data, Location.of(folder))) if is_frame(data) else data
             return evaluate_file(model, file, columns or {}, precision)
+    if way == "all":
+        sizes = 5 if shot is None else shot, draws
+        return evaluate_all_relations(
+            source, data, *sizes, descriptions, seed, precision, threshold
+        )
     try:
-        settings = Evaluate(way=[way], shot=[shot], queries=queries, episodes=episodes)
+        shots = [1 if shot is None else shot]
+        settings = Evaluate(way=[way], shot=shots, queries=queries, episodes=episodes)
     except ValidationError as error:
         raise InputError(first_problem(error)) from None
-    return evaluate_episodes(source, data, settings, descriptions, seed, precision)
+    return evaluate_episodes(
+        source, data, settings, descriptions, seed, precision, none_rate, threshold
+    )
 
 
 def headline(scores: Mapping[str, Any]) -> dict[str, str]:
     """The figures worth reading first, in points out of 100."""
+    if "relations" in scores:
+        groups = {f"{name} relations": scores[name] for name in ("seen", "unseen")}
+        rows = {"all": scores} | groups | scores["relations"]
+        return {name: _found(figures) for name, figures in rows.items() if figures["count"]}
     if "tasks" in scores:
+        with_none = f", {scores['none_rate']:.0%} none" if "none_rate" in scores else ""
         return {
-            task: f"{100 * score['accuracy']:.2f} ± {100 * score['interval']:.2f}"
+            task + with_none: f"{100 * score['accuracy']:.2f} ± {100 * score['interval']:.2f}"
             for task, score in scores["tasks"].items()
         }
     names = [name for name in (scores["metric"], "accuracy", "macro_f1") if name in scores]
     return {name: f"{100 * scores[name]:.2f}" for name in names}
+
+
+def _found(figures: Mapping[str, float]) -> str:
+    f1, interval, precision, recall = (
+        100 * figures[k] for k in ("f1", "interval", "precision", "recall")
+    )
+    found = f"precision {precision:.1f}, recall {recall:.1f} of {figures['count']:,}"
+    return f"F1 {f1:.1f} ± {interval:.1f}, {found}"
 
 
 def caveats(scores: Mapping[str, Any]) -> list[str]:

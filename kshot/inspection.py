@@ -89,7 +89,8 @@ def _relation_model(folder: Location, card: RelationCard, data: str | None) -> I
     yield f"Relations: {len(card.pretrained_on)} pre-trained, {len(card.finetuned_on)} fine-tuned"
     examples = read_examples(Location.of(data))[:_SHOWN] if data else [_SOME_EXAMPLE]
     tokenizer = load_tokenizer(folder)
-    pool = ExamplePool(examples, RelationEncoding(tokenizer, card.max_length), card.descriptions)
+    encoding = RelationEncoding(tokenizer, card.max_length)
+    pool = ExamplePool(examples, encoding, card.descriptions, card.method)
     for index, example in enumerate(examples):
         yield f"{_quoted(example.marked())} ({example.relation})"
         for role, prompted in {"support": True, "query": False}.items():

@@ -4,10 +4,11 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+import kshot
 from kshot.cluster.session import connected
 from kshot.data_pipeline.readers.relations import read_descriptions, read_examples
 from kshot.data_pipeline.storage import Location
-from tests.tiny import SAMPLE, make_model, make_shards, make_t5, topic_texts
+from tests.tiny import SAMPLE, WIDE, make_model, make_shards, make_t5, topic_texts
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # or the S3 client asks which cloud it is on
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -58,6 +59,14 @@ def descriptions():
 def shards(tmp_path_factory, bert, examples):
     """One shard of the sample's training examples, in the tiny BERT's tokens."""
     return make_shards(tmp_path_factory.mktemp("shards"), bert, [examples])
+
+
+@pytest.fixture(scope="session")
+def relation_model(tmp_path_factory, bert):
+    """A tiny model that has learned the sample's training relations, with its four to extract."""
+    output = tmp_path_factory.mktemp("relations")
+    kshot.run("relations", WIDE | {"model": bert, "output": output, "finetune.steps": 400})
+    return output / "model"
 
 
 @pytest.fixture(scope="module")

@@ -70,3 +70,23 @@ def find_names(text, names):
         for start, end in spans
         if not any(s <= start and end <= e and (s, e) != (start, end) for s, e in spans)
     ]
+
+
+@torch.no_grad()
+def _unit_vector(model, encoded):
+    states = model.network(torch.tensor([encoded.ids])).last_hidden_state[0]
+    return functional.normalize(states[list(encoded.readout)].flatten(), dim=0)
+
+
+def pair_vector(model, example, prompt=()):
+    (tokens,) = model.encoding.tokenize([example])
+    return _unit_vector(model, model.encoding.encode(tokens, prompt))
+
+
+def prototype(model, wording, supports):
+    """Of the `relations` recipe."""
+    prompt = model.encoding.prompt(", ".join(filter(None, wording)))
+    total = _unit_vector(model, model.encoding.alone(prompt))
+    for support in supports:
+        total += (pair_vector(model, support) + pair_vector(model, support, prompt)) / 2
+    return total / total.norm() * (1 + 0.7 / (len(supports) + 1)) / 1.35

@@ -49,6 +49,16 @@ QUICK = {
     "evaluate.shot": 1,
     "evaluate.episodes": 50,
 }
+WIDE = {
+    "precision": "fp32",
+    "descriptions": SAMPLE / "descriptions.json",
+    "train": SAMPLE / "train*",
+    "support": SAMPLE / "relations.md",
+    "finetune.steps": 4,
+    "finetune.way": 12,
+    "finetune.negatives": 4,
+    "finetune.lr": 3e-3,
+}
 
 
 def quick_settings(model, output, **keys):

@@ -5,18 +5,21 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from kshot.configs.errors import InputError, first_problem
+from kshot.configs.relations import Method
 from kshot.configs.schema import MaxLength
 from kshot.configs.texts import Columns, Demonstrations, Metric, Prompt
 from kshot.data_pipeline.outputs import check_format
-from kshot.data_pipeline.records import Text
+from kshot.data_pipeline.records import Text, Wording
 from kshot.data_pipeline.relations.encoding import MARKERS
 from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import Source
 
 FORMAT = 1
 CARD = "kshot.json"
+RELATIONS = "relations.safetensors"
 EMBEDDER = "embedder"
 """The subfolder of a sentence encoder that the model also needs."""
+_STRICTER = 0.05
 
 
 class _Card(BaseModel):
@@ -28,11 +31,19 @@ class _Card(BaseModel):
 
 class RelationCard(_Card):
     task: Literal["relations"] = "relations"
+    method: Method = "lpd"
+    threshold: float | None = None
+    """The score that parts a relation from none, if training set one."""
     markers: dict[str, str] = MARKERS
     max_length: MaxLength = 128
     pretrained_on: list[str] = []
     finetuned_on: list[str] = []
-    descriptions: dict[str, str] = {}
+    descriptions: dict[str, Wording] = {}
+
+    @property
+    def extraction_threshold(self) -> float | None:
+        """Stricter than in episodes, because most of a document's pairs are unrelated."""
+        return None if self.threshold is None else round(self.threshold + _STRICTER, 4)
 
 
 class _TextCard(_Card):

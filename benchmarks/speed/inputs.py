@@ -10,7 +10,7 @@ import transformers
 from kshot.configs.texts import Columns
 from kshot.data_pipeline.readers.relations import read_descriptions, read_examples
 from kshot.data_pipeline.readers.texts import read_texts
-from kshot.data_pipeline.records import Example, Text
+from kshot.data_pipeline.records import Example, Text, Wording
 from kshot.data_pipeline.storage import Location
 from kshot.trainer.hardware import compute_dtype, current_device
 
@@ -24,7 +24,7 @@ class Inputs:
     roberta: str
     t5: str | None
     """None for random weights."""
-    descriptions: dict[str, str]
+    descriptions: dict[str, Wording]
     train: list[Example]
     test: list[Example]
     few_texts: list[Text]
@@ -84,7 +84,7 @@ def generated_inputs(folder, precision, compile):
         texts = [(sentence(30), relation) for relation in relations for _ in range(700)]
         return [Example(t, (0, t.index(" ")), (t.rindex(" ") + 1, len(t)), r) for t, r in texts]
 
-    descriptions = {f"R{number}": sentence(18) for number in range(80)}
+    descriptions = {f"R{number}": Wording("", sentence(18)) for number in range(80)}
     texts = [Text((sentence(23),), str(number % 2)) for number in range(10_000)]
     return Inputs(
         *(folder, precision, compile, model, model, None, descriptions),

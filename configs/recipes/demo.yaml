@@ -1,5 +1,5 @@
 # What `kshot demo` runs on the bundled sample: every stage, sized for a laptop.
-extends: lpd
+extends: relations
 
 output: runs/demo
 model: sentence-transformers/all-MiniLM-L6-v2
@@ -7,14 +7,14 @@ workers: 2
 zero: 2
 
 pretrain:
-  steps: 30
+  steps: 20
   pairs: 16
 
 finetune:
-  steps: 60
-  episodes: 2
-  lr: 1.0e-4
-  warmup: 0.1
+  steps: 80
+  way: 12
+  negatives: 12
+  lr: 1.5e-4
 
 evaluate:
   way: 5

@@ -21,7 +21,7 @@ def find_mentions(
     sentences: list[str] = []
     places: list[tuple[int, int, int]] = []
     pages: list[str] = []
-    for written, links in documents:
+    for written, links, *_ in documents:
         text, end = written if links else unicodedata.normalize("NFC", written), 0
         for sentence in filter(None, map(str.strip, sentencex.segment(language, text))):
             if len(sentence) > MAX_SENTENCE_CHARACTERS:

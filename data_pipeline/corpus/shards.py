@@ -20,7 +20,7 @@ from kshot.data_pipeline.corpus.arrays import opens_run, rank_in_run
 from kshot.data_pipeline.corpus.tables import SPAN_COLUMNS
 from kshot.data_pipeline.outputs import check_format
 from kshot.data_pipeline.randomness import seeded
-from kshot.data_pipeline.records import Example
+from kshot.data_pipeline.records import Example, Wording
 from kshot.data_pipeline.relations.encoding import RelationEncoding, Tokenized
 from kshot.data_pipeline.storage import Location
 
@@ -87,6 +87,16 @@ class Shards:
         manifest = (folder / MANIFEST).read_json()
         check_format(folder, manifest.get("format"), FORMAT)
         return cls(folder, Manifest.model_validate(manifest))
+
+    @property
+    def descriptions(self) -> dict[str, Wording]:
+        return {label: Wording("", text) for label, text in self.manifest.descriptions.items()}
+
+    def sample(self, most: int) -> list[Example]:
+        """About so many, from blocks that are evenly spread."""
+        blocks = [(shard, block) for shard in self.manifest.shards for block in shard.blocks]
+        chosen = blocks[:: math.ceil(self.manifest.examples / most)]
+        return [example for each in chosen for example in self.examples(*each)]
 
     def read(self, shard: ShardEntry, block: BlockEntry) -> Block:
         return Block(safetensors.numpy.load(self._member(shard, block, _TOKENS)))

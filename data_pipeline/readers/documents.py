@@ -2,10 +2,13 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
 from typing import Any
+
+from pydantic import AliasChoices, BaseModel, Field, field_validator
 
 from kshot.configs.errors import InputError
 from kshot.data_pipeline.readers import mediawiki, wikiextractor
@@ -21,18 +24,41 @@ from kshot.data_pipeline.readers.parts import (
     ready_parts,
 )
 from kshot.data_pipeline.readers.tables import stream_table
-from kshot.data_pipeline.records import Document
+from kshot.data_pipeline.records import Document, Mention
 from kshot.data_pipeline.storage import Location
 
 _TEXT_NAMES = ["text", "contents", "passage", "abstract"]
 _TEXT_NAMES += [names[0] for names in TEXT_NAMES if len(names) == 1]
 
 
-def document_parts(file: Location, column: str | None) -> Iterator[Part[Document]]:
-    """`column` holds the text in a table or an object; by default, one with a usual name does."""
+class _Annotations(BaseModel):
+    id: str | int | None = None
+    mentions: list[Mention] | None = Field(
+        None, validation_alias=AliasChoices("mentions", "spans", "entities")
+    )
+
+    @field_validator("mentions", mode="before")
+    @classmethod
+    def _as_taggers_write_them(cls, mentions: Any) -> Any:
+        def plain(fields: dict[str, Any]) -> tuple[Any, ...]:
+            fields = {key.casefold(): value for key, value in fields.items()}
+            kind = fields.get("type") or fields.get("label") or fields.get("entity_group") or ""
+            return fields.get("start"), fields.get("end"), kind, str(fields.get("id") or "")
+
+        is_list = isinstance(mentions, list | tuple)
+        return [plain(m) if isinstance(m, dict) else m for m in mentions] if is_list else mentions
+
+
+def document_parts(
+    file: Location, column: str | None, annotated: bool = False
+) -> Iterator[Part[Document]]:
+    """`column` holds the text in a table or an object; by default, one with a usual name does.
+
+    `annotated` also reads each document's own id and mentions.
+    """
     names = [column.casefold()] if column else _TEXT_NAMES
     if file.extension in ("csv", "tsv", "parquet", "xlsx"):
-        return ready_parts(_table_rows(file, names))
+        return ready_parts(_table_rows(file, names, annotated))
     start = first_text(file)
     if mediawiki.is_dump(start):
         return mediawiki.document_parts(file)
@@ -40,23 +66,25 @@ def document_parts(file: Location, column: str | None) -> Iterator[Part[Document
         return wikiextractor.tagged_parts(file)
     if start.startswith("[") and file.extension in ("json", "jsonl"):
         objects = enumerate(file.read_json(), start=1)
-        parse, name = partial(_from_object, names), f"{file}, item"
+        parse, name = partial(from_object, names=names, annotated=annotated), f"{file}, item"
         return ready_parts((attempt(parse, o, name, n) for n, o in objects))
     if start.startswith("{") or file.extension in ("json", "jsonl", "ndjson"):
-        return line_parts(chunks_of(file), partial(_from_json, names))
+        return line_parts(chunks_of(file), partial(_from_json, names, annotated))
     if "\0" in start:
         raise InputError(f"{file} is not UTF-8 text, or any format that kshot reads")
     return (partial(_paragraphs, chunk) for chunk in chunks_of(file))
 
 
-def _from_json(names: list[str], line: str) -> list[Document]:
+def _from_json(names: list[str], annotated: bool, line: str) -> list[Document]:
     try:
-        return _from_object(names, json.loads(line))
+        return from_object(json.loads(line), names, annotated)
     except json.JSONDecodeError as error:
         raise ValueError(f"not valid JSON: {error.msg}") from None
 
 
-def _from_object(names: list[str], record: Any) -> list[Document]:
+def from_object(
+    record: Any, names: list[str] = _TEXT_NAMES, annotated: bool = True
+) -> list[Document]:
     fields = (
         {key.strip().casefold(): v for key, v in record.items()} if isinstance(record, dict) else {}
     )
@@ -64,10 +92,22 @@ def _from_object(names: list[str], record: Any) -> list[Document]:
     if not isinstance(text, str):
         raise ValueError(f'expected {{"{names[0]}": "..."}}; corpus.text names another field')
     text.encode()  # JSON can spell half a character
-    return [wikiextractor.document(text) if "?curid=" in str(fields.get("url")) else Document(text)]
+    is_extracted = "?curid=" in str(fields.get("url"))
+    document = wikiextractor.document(text) if is_extracted else Document(text)
+    if not annotated:
+        return [document]
+    own = _Annotations.model_validate(fields)
+    for start, end, *_ in own.mentions or []:
+        if not 0 <= start < end <= len(document.text):
+            raise ValueError(
+                f"the mention {start} to {end} lies outside the text's {len(text)} characters"
+            )
+    return [document._replace(id=own.id, mentions=own.mentions)]
 
 
-def _table_rows(file: Location, names: list[str]) -> Iterable[list[Document] | Broken]:
+def _table_rows(
+    file: Location, names: list[str], annotated: bool
+) -> Iterable[list[Document] | Broken]:
     rows = stream_table(file, lone_headers=names)
     top = list(islice(rows, TITLE_ROWS + 1))
     folded = [[cell.casefold() for cell in row.cells] for row in top]
@@ -81,13 +121,14 @@ def _table_rows(file: Location, names: list[str]) -> Iterable[list[Document] | B
     # A lone word above a wider header is a title.
     header, place = min(found, key=lambda each: sum(map(bool, folded[each[0]])) == 1)
     width = len(top[header].cells)
+    id_place = folded[header].index("id") if annotated and "id" in folded[header] else sys.maxsize
 
     def parse(cells: list[str]) -> list[Document]:
         if len(cells) <= place or any(cells[width:]):
             raise ValueError(f"{len(cells)} cells, where the header has {width}")
         if len(cells[place]) > MAX_LINE_CHARACTERS:
             raise ValueError(f"over {MAX_LINE_CHARACTERS:,} characters")
-        return [Document(cells[place])]
+        return [Document(cells[place], id=cells[id_place] if id_place < len(cells) else None)]
 
     return (attempt(parse, cells, str(file), n) for n, cells in chain(top[header + 1 :], rows))
 
@@ -96,7 +137,10 @@ def _paragraphs(chunk: Chunk) -> Iterator[list[Document] | Broken]:
     line = chunk.first_line
     for paragraph in re.split(rb"(?<=\n)(?=[ \t]*\r?\n)", chunk.content):
         if paragraph.strip():
-            yield attempt(
-                lambda text: [Document(" ".join(text.split()))], paragraph, chunk.file, line
-            )
+            yield attempt(_paragraph, paragraph, chunk.file, line)
         line += paragraph.count(b"\n")
+
+
+def _paragraph(text: str) -> list[Document]:
+    """A line end becomes one space, so that offsets are those of the paragraph as it is shown."""
+    return [Document(" ".join(text.strip().splitlines()))]

@@ -100,6 +100,14 @@ def read_parts(parts: Iterable[Part[T]]) -> tuple[list[T], Counter[str]]:
     return found, counts
 
 
+def strictly(parts: Iterable[Part[T]]) -> Iterator[T]:
+    """What they hold, up to an error for the first broken record."""
+    for record in (record for part in parts for record in part()):
+        if isinstance(record, Broken):
+            raise InputError(record.message)
+        yield from record
+
+
 def settle_broken(counts: Mapping[str, int], max_share: float) -> list[str]:
     """Raises if too many records are broken, and else says which."""
     broken, total = counts.get(BROKEN, 0), counts.get(RECORDS, 0)

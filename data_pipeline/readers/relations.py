@@ -11,33 +11,46 @@ from pydantic import BaseModel, TypeAdapter, ValidationError, model_validator
 from kshot.configs.errors import InputError, first_problem
 from kshot.data_pipeline.readers.lines import first_text, read_lines
 from kshot.data_pipeline.readers.parts import Broken, attempt
+from kshot.data_pipeline.readers.relation_file import is_relation_file, read_relation_file
 from kshot.data_pipeline.readers.semeval import SENTENCE, read_semeval
 from kshot.data_pipeline.readers.sentences import DocRed, FewRel, NotEmpty, OpenNre, Tacred
 from kshot.data_pipeline.readers.tables import read_table
-from kshot.data_pipeline.records import Example, Question
+from kshot.data_pipeline.records import Example, Question, Wording
 from kshot.data_pipeline.storage import Location
 
 T = TypeVar("T")
 
-_NO_RELATION = {"no_relation", "other", "na", "none"}
+NO_RELATION = {"no_relation", "other", "na", "none"}
 _DIRECTION = re.compile(r"\((e1,\s*e2|e2,\s*e1)\)$")
 _NO_DESCRIPTION = "No description defined"
 
 
 def read_examples(file: Location) -> list[Example]:
     """The relation is None where the label says that there is none."""
+    return [example for record in read_records(file) for example in record]
+
+
+def read_records(file: Location) -> list[list[Example]]:
+    """The examples of each of DocRED's documents. In other layouts, a record has one."""
     start = first_text(file)
-    examples = read_semeval(file) if SENTENCE.match(start) else _from_json(file, start)
-    return list(map(_directed, examples))
+    records: Iterable[list[Example]]
+    if is_relation_file(start):
+        records = ([each] for relation in read_relation_file(file) for each in relation.examples)
+    elif SENTENCE.match(start):
+        records = ([example] for example in read_semeval(file))
+    else:
+        records = _from_json(file, start)
+    return [list(map(_directed, record)) for record in records]
 
 
-def _from_json(file: Location, start: str) -> Iterator[Example]:
+def _from_json(file: Location, start: str) -> Iterator[list[Example]]:
     if not start.startswith(("{", "[")):
-        raise InputError(f"{file}: not JSON, nor SemEval's layout" if start else f"{file} is empty")
+        cause = "not JSON, nor SemEval's layout, nor relations under headings such as `# born in`"
+        raise InputError(f"{file}: {cause}" if start else f"{file} is empty")
     for place, number, parse, record in _records(file, start):
         if isinstance(found := attempt(parse, record, place, number), Broken):
             raise InputError(found.message)
-        yield from found
+        yield found
 
 
 def _records(
@@ -75,7 +88,7 @@ def _directed(example: Example) -> Example:
     """SemEval's `Cause-Effect(e2,e1)` is `Cause-Effect`, from the second entity to the first."""
     text, head, tail, label = example
     relation, *direction = _DIRECTION.split(str(label).strip())
-    if relation.casefold() in _NO_RELATION:
+    if relation.casefold() in NO_RELATION:
         return Example(text, head, tail)
     is_reversed = direction and direction[0].startswith("e2")
     return (
@@ -110,10 +123,11 @@ def read_questions(file: Location) -> list[Question]:
     return [episode.question() for episode in episodes]
 
 
-def read_descriptions(file: Location) -> dict[str, str]:
-    """Each relation's description, or its name where it has none."""
+def read_descriptions(file: Location) -> dict[str, Wording]:
+    if is_relation_file(start := first_text(file)):
+        return {relation.label: relation.wording for relation in read_relation_file(file)}
     entries: dict[str, tuple[str, str] | str]
-    if first_text(file).startswith(("{", "[")):
+    if start.startswith(("{", "[")):
         layout = TypeAdapter(dict[str, tuple[str, str] | str])
         entries = _validated(file, layout, file.read_json(), "descriptions")
     else:
@@ -121,8 +135,8 @@ def read_descriptions(file: Location) -> dict[str, str]:
     descriptions = {}
     for relation, entry in entries.items():
         name, description = ("", entry) if isinstance(entry, str) else entry
-        if text := description.replace(_NO_DESCRIPTION, "").strip() or name.strip():
-            descriptions[relation] = text
+        if any(wording := Wording(name.strip(), description.replace(_NO_DESCRIPTION, "").strip())):
+            descriptions[relation] = wording
     return descriptions
 
 

@@ -1,7 +1,8 @@
 """Labelled relations that come as tokens: FewRel, LPD's corpus, TACRED, OpenNRE and DocRED."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import permutations, product
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AliasChoices, BaseModel, Field, model_validator
@@ -101,12 +102,22 @@ class DocRed(_Record):
     labels: list[_Fact]
 
     def examples(self) -> Iterator[Example]:
-        """A fact whose entities share a sentence, at their closest mentions."""
+        """Every two entities that share a sentence, at their closest mentions, once a relation."""
+        relations: dict[tuple[int, int], list[str | None]] = {}
         for fact in self.labels:
             if not 0 <= min(fact.h, fact.t) <= max(fact.h, fact.t) < len(self.vertexset):
                 raise ValueError(f"{fact.r} names an entity that is not in vertexSet")
-            pairs = product(self.vertexset[fact.h], self.vertexset[fact.t])
+            relations.setdefault((fact.h, fact.t), []).append(fact.r)
+        by_sentence: defaultdict[int, dict[int, None]] = defaultdict(dict)
+        for entity, mentions in enumerate(self.vertexset):
+            for mention in mentions:
+                by_sentence[mention.sent_id][entity] = None
+        for pair in (p for entities in by_sentence.values() for p in permutations(entities, 2)):
+            relations.setdefault((pair[0], pair[1]), [None])
+        for (head_entity, tail_entity), labels in relations.items():
+            pairs = product(self.vertexset[head_entity], self.vertexset[tail_entity])
             together = [(h, t) for h, t in pairs if h.sent_id == t.sent_id < len(self.sents)]
             if together:
                 head, tail = min(together, key=lambda pair: abs(pair[0].pos[0] - pair[1].pos[0]))
-                yield from_tokens(self.sents[head.sent_id], head.pos, tail.pos, fact.r)
+                example = from_tokens(self.sents[head.sent_id], head.pos, tail.pos, None)
+                yield from (example._replace(relation=label) for label in labels)

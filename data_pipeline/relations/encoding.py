@@ -18,7 +18,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from kshot.data_pipeline.batches import Encoded
-from kshot.data_pipeline.records import Example, Span
+from kshot.data_pipeline.records import Example, Span, Wording
 from kshot.data_pipeline.tokenization import TextOnly
 
 if TYPE_CHECKING:
@@ -82,22 +82,32 @@ class RelationEncoding:
 
     def tokenize(self, examples: Sequence[Example]) -> list[Tokenized]:
         """A mention takes every token that it touches."""
-        texts = [example.text for example in examples]
-        tokenized = []
-        for example, tokens in zip(examples, self._tokenizer.with_offsets(texts), strict=True):
-            offsets = tokens.offsets
+        texts = list(dict.fromkeys(example.text for example in examples))
+        found = zip(texts, self._tokenizer.with_offsets(texts), strict=True)
+        by_text, tokenized, text = dict(found), [], None
+        for example in examples:
+            if example.text != text:  # a sentence's pairs come together, and share its ids
+                text = example.text
+                ids, offsets = by_text[text].ids, by_text[text].offsets
             spans = _token_span(offsets, example.head), _token_span(offsets, example.tail)
-            tokenized.append(Tokenized(tokens.ids, *spans))
+            tokenized.append(Tokenized(ids, *spans))
         return tokenized
 
-    def prompt(self, relation: str, descriptions: Mapping[str, str]) -> list[int]:
-        """The description, or else the label's own words, within half of the length."""
-        description = descriptions.get(relation) or relation.replace("_", " ")
+    @cached_property
+    def ordinary_ids(self) -> np.ndarray:
+        return np.setdiff1d(np.arange(self.vocabulary_size), self.special_ids)
+
+    def prompt(self, words: str) -> list[int]:
+        """Within half of the length."""
         colon = self._tokenizer(" :")
-        return [
-            *self._tokenizer(description)[: self.max_length // 2 - len(colon)],
-            *colon,
-        ]
+        return [*self._tokenizer(words)[: self.max_length // 2 - len(colon)], *colon]
+
+    def alone(self, prompt: Sequence[int]) -> Encoded:
+        """A prompt with no example: its sentence is two blank mentions."""
+        return self.encode(Tokenized([self._blank] * 2, (0, 1), (1, 2)), prompt)
+
+    def bare(self, examples: Sequence[Example]) -> list[Encoded]:
+        return list(map(self.encode, self.tokenize(examples)))
 
     def encode(
         self,
@@ -131,6 +141,12 @@ class RelationEncoding:
         ids += words[copied:]
         ids.append(self._sep)
         return Encoded(ids, (ids.index(head_start), ids.index(tail_start)), shortened)
+
+
+def wording_of(relation: str, descriptions: Mapping[str, Wording]) -> Wording:
+    """A relation with no name is called by its label's own words."""
+    name, description = descriptions.get(relation, Wording())
+    return Wording(name or relation.replace("_", " "), description)
 
 
 def _token_span(offsets: list[Span], characters: Span) -> Span:

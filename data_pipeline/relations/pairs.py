@@ -10,7 +10,8 @@ from kshot.data_pipeline.batches import NO_TARGET, Batch, Packed, share
 from kshot.data_pipeline.corpus.lanes import PairStream
 from kshot.data_pipeline.corpus.shards import Shards
 from kshot.data_pipeline.randomness import uniform_rows
-from kshot.data_pipeline.relations.encoding import RelationEncoding
+from kshot.data_pipeline.records import Wording
+from kshot.data_pipeline.relations.encoding import RelationEncoding, wording_of
 
 
 class PairBatches:
@@ -20,14 +21,15 @@ class PairBatches:
         self,
         shards: Shards,
         encoding: RelationEncoding,
-        descriptions: Mapping[str, str],
+        descriptions: Mapping[str, Wording],
         settings: Pretrain,
         seed: int,
     ) -> None:
         self._stream = PairStream(shards, settings.pairs, seed)
         self._encoding = encoding
-        self._prompts = [encoding.prompt(name, descriptions) for name in shards.manifest.relations]
-        self._ordinary_ids = np.setdiff1d(np.arange(encoding.vocabulary_size), encoding.special_ids)
+        wordings = (wording_of(relation, descriptions) for relation in shards.manifest.relations)
+        self._prompts = [encoding.prompt(each.description or each.name) for each in wordings]
+        self._ordinary_ids = encoding.ordinary_ids
         self._settings = settings
         self._seed = seed
 

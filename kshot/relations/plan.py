@@ -3,10 +3,13 @@
 from kshot.configs.errors import InputError
 from kshot.configs.relations import RelationSettings
 from kshot.data_pipeline.corpus.shards import Shards
+from kshot.data_pipeline.readers.support import read_relations
 from kshot.data_pipeline.relations.episodes import Task
+from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import resolve_model
 from kshot.execution import Executor
 from kshot.relations.evaluation import (
+    all_examples,
     descriptions_in,
     note_too_small,
     note_undescribed,
@@ -14,6 +17,7 @@ from kshot.relations.evaluation import (
     related_examples,
 )
 from kshot.relations.stages import Finetune, Labelled, Prepare, Pretrain, Score
+from kshot.relations.teaching import Teach
 from kshot.stage import AnyStage
 from kshot.trainer.cards import relation_card
 
@@ -43,9 +47,15 @@ def plan_stages(settings: RelationSettings, goal: str | None, executor: Executor
     if has_encoder and not has_corpus:
         _refuse_leak(stages[0] if goal == "pretrain" else stages[-1], labelled, settings)
     if goal in (None, "finetune"):
-        consider(Finetune, bool(settings.train) or settings.finetune.steps == 0)
+        from_shards = has_shards and has_corpus and settings.method == "relations"
+        consider(Finetune, bool(settings.train) or from_shards or settings.finetune.steps == 0)
+        finetuned = stages[-1] if stages and isinstance(stages[-1], Finetune) else None
         if settings.test:
             consider(Score, True)
+        if settings.support:
+            if not finetuned:
+                raise InputError("support is saved with a fine-tuned model; also set train")
+            stages.append(Teach(settings, labelled, executor, finetuned))
 
     names = [stage.name for stage in stages]
     if not names or goal not in (None, *names):
@@ -57,7 +67,11 @@ def plan_stages(settings: RelationSettings, goal: str | None, executor: Executor
 def _read_labelled(settings: RelationSettings) -> Labelled:
     descriptions = descriptions_in(settings.descriptions)
     files = settings.train, settings.dev, settings.test
-    train, dev, test = (related_examples(file) if file else [] for file in files)
+    read = all_examples if settings.method == "relations" else related_examples
+    train = read(settings.train) if settings.train else []
+    dev, test = (related_examples(file) if file else [] for file in files[1:])
+    if settings.support:
+        read_relations(Location.of(settings.support), descriptions)
     for file, examples in zip(files, (train, dev, test), strict=True):
         note_undescribed(examples, descriptions, file or "")
     if settings.dev:
@@ -96,8 +110,9 @@ def _check_training(settings: RelationSettings, stages: list[AnyStage], labelled
             stage.check_workers("pretrain.pairs")
         if isinstance(stage, Finetune):
             check_model(resolve_model(settings.model), finetune.max_length)
-            stage.check_workers("finetune.episodes")
-            task = Task(finetune.way, finetune.shot, finetune.queries)
-            if finetune.steps and (shortfall := task.shortfall(labelled.train)):
-                raise InputError(f"train: {shortfall}; lower finetune.way, .shot or .queries")
-            note_too_small(task, labelled.train, str(settings.train))
+            stage.check_workers("finetune.way")
+            task, related = Task.of_training(finetune), [e for e in labelled.train if e.relation]
+            if finetune.steps and not stage.shards and (shortfall := task.shortfall(related)):
+                advice = "; lower finetune.way, .shot or .queries" * (settings.method == "lpd")
+                raise InputError(f"train: {shortfall}{advice}")
+            note_too_small(task, related, str(settings.train))

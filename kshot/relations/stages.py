@@ -1,4 +1,4 @@
-"""The relation pipeline's four stages."""
+"""The relation pipeline's stages, up to its scores."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,19 +8,20 @@ from kshot.configs.relations import RelationSettings
 from kshot.console import note
 from kshot.data_pipeline.corpus.shards import Shards
 from kshot.data_pipeline.outputs import Fingerprint
-from kshot.data_pipeline.records import Example
+from kshot.data_pipeline.records import Example, Wording
 from kshot.data_pipeline.relations.encoding import RelationEncoding
 from kshot.data_pipeline.relations.episodes import Task
 from kshot.data_pipeline.tokenization import Source, load_tokenizer, resolve_model
-from kshot.stage import ScoreStage, Stage, TrainingStage
+from kshot.stage import AnyStage, ScoreStage, Stage, TrainingStage
 from kshot.trainer.diagnosis import Evaluation
 from kshot.trainer.progress import OnProgress
 
 
 @dataclass(frozen=True)
 class Labelled:
-    descriptions: dict[str, str]
+    descriptions: dict[str, Wording]
     train: list[Example]
+    """With its unrelated pairs, for a method that learns from them."""
     dev: list[Example]
     test: list[Example]
     test_tasks: list[Task]
@@ -101,7 +102,16 @@ class Finetune(TrainingStage[RelationSettings, Labelled]):
         from kshot.trainer.relations.training import finetune
 
         labelled = self.data
-        self._train(on_progress, finetune, labelled.descriptions, labelled.train, labelled.dev)
+        training = self.shards.folder if self.shards else labelled.train
+        self._train(on_progress, finetune, labelled.descriptions, training, labelled.dev)
+
+    @property
+    def shards(self) -> AnyStage | None:
+        """The stage that its episodes come from, when there is no `train`."""
+        stage = self.previous if self.settings.finetune.steps and not self.settings.train else None
+        while stage and not isinstance(stage, Prepare):
+            stage = stage.previous
+        return stage
 
 
 class Score(ScoreStage[RelationSettings, Labelled]):
@@ -123,9 +133,9 @@ class Score(ScoreStage[RelationSettings, Labelled]):
 
     def report(self) -> dict[str, Any]:
         relations = dict.fromkeys(str(example.relation) for example in self.data.test)
-        return super().report() | {
-            "descriptions": {r: self.data.descriptions.get(r) for r in relations}
-        }
+        wordings = {r: self.data.descriptions.get(r, Wording()) for r in relations}
+        described = {r: each.description or each.name for r, each in wordings.items()}
+        return super().report() | {"descriptions": described}
 
     def _evaluate(self, source: Source, on_progress: OnProgress) -> Evaluation:
         from kshot.trainer.relations.model import RelationModel

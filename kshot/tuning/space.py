@@ -13,6 +13,7 @@ from kshot.data_pipeline.readers.files import checksum_at
 from kshot.data_pipeline.storage import Location
 from kshot.execution import Executor
 from kshot.pipeline import plan
+from kshot.relations.teaching import Teach
 from kshot.stage import AnyStage, ScoreStage
 
 
@@ -20,7 +21,7 @@ def training_stages(settings: MethodSettings, executor: Executor) -> list[AnySta
     """All but scoring, so that no trial sees a test score."""
     with console.capture():  # the notes on the inputs would come once for every plan
         stages = plan(settings, "finetune", executor)
-    return [stage for stage in stages if not isinstance(stage, ScoreStage)]
+    return [stage for stage in stages if not isinstance(stage, ScoreStage | Teach)]
 
 
 def typed_space(settings: MethodSettings) -> Space:

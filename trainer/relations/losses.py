@@ -1,9 +1,14 @@
-"""The two losses of label prompt dropout, each over a step's whole global batch."""
+"""The relation losses, each over a step's whole global batch."""
+
+import math
 
 import torch
 from torch import Tensor, nn
 
+from kshot.configs.relations import WideEpisodes
 from kshot.data_pipeline.relations.episodes import Task
+
+_CHANCE_OF_ANOTHER_RELATION = 0.1
 
 
 def contrastive_loss(vectors: Tensor, labels: Tensor, temperature: float) -> dict[str, Tensor]:
@@ -34,6 +39,29 @@ def episode_loss(vectors: Tensor, labels: Tensor, task: Task, dropout: float) ->
     return {
         "loss": nn.functional.cross_entropy(logits.flatten(0, 2), answers.flatten()),
         "accuracy": accuracy_by_episode(logits).mean(),
+    }
+
+
+def wide_loss(vectors: Tensor, labels: Tensor, settings: WideEpisodes) -> dict[str, Tensor]:
+    """Rows are laid out as `WideBatches` says. The threshold is the logit of "none"."""
+    way, softplus = settings.way, nn.functional.softplus
+    unit = nn.functional.normalize(vectors, dim=-1)
+    supports, queries, descriptions = unit[: 3 * way].chunk(3)
+    prototypes = nn.functional.normalize(supports + descriptions, dim=-1)
+    pairs = torch.cat([queries, unit[3 * way :]])
+    logits = (pairs @ prototypes.T - settings.threshold) / settings.temperature
+    is_own = torch.cat([labels[:way], labels[3 * way :]])[:, None] == labels[:way]
+    others = logits.masked_fill(is_own, torch.finfo(logits.dtype).min)
+
+    right, rival = logits.diagonal(), others[:way].logsumexp(1)
+    ranking = softplus(rival - right) + softplus(others[:way].logsumexp(0) - right)
+    threshold = softplus(-right) + softplus(rival)
+    # A negative may have some other relation after all, which bounds its cost for those.
+    excused = others[way:].logsumexp(1) + math.log(_CHANCE_OF_ANOTHER_RELATION)
+    unrelated = softplus(logits[way:].logsumexp(1)) - softplus(excused)
+    return {
+        "loss": ranking.mean() + (threshold.mean() + unrelated.sum() / max(len(unrelated), 1)) / 2,
+        "accuracy": (right > others[:way].amax(1)).float().mean(),
     }
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import torch
+from torch import Tensor
 from transformers import PreTrainedModel, TokenizersBackend
 
 from kshot.configs.schema import Precision
-from kshot.data_pipeline.records import Example, Question
+from kshot.data_pipeline.records import Example, Question, Relation, Wording
 from kshot.data_pipeline.relations.encoding import RelationEncoding
 from kshot.data_pipeline.relations.episodes import ExamplePool, Task
 from kshot.data_pipeline.storage import Location
@@ -18,10 +18,11 @@ from kshot.trainer.cards import RelationCard, relation_card
 from kshot.trainer.diagnosis import Evaluation
 from kshot.trainer.encoder import Encoder
 from kshot.trainer.engine import Tensors
+from kshot.trainer.inference import embed
 from kshot.trainer.pretrained import add_tokens, check_model, load_model, save_model
-from kshot.trainer.progress import OnProgress
-from kshot.trainer.relations.losses import prototype_logits
-from kshot.trainer.relations.scoring import Vectors, play_episodes
+from kshot.trainer.progress import OnProgress, ignore_progress
+from kshot.trainer.relations.scoring import NoneOfTheAbove, play_episodes
+from kshot.trainer.relations.vectors import Vectors
 from kshot.trainer.world import World
 
 
@@ -36,7 +37,7 @@ class RelationModel:
     def load(
         cls,
         source: Source,
-        descriptions: Mapping[str, str],
+        descriptions: Mapping[str, Wording],
         *,
         max_length: int | None = None,
         language_head: bool = False,
@@ -53,12 +54,23 @@ class RelationModel:
         add_tokens(network, encoding.new_tokens)
         return cls(network, tokenizer, encoding, card)
 
-    def save(self, folder: Location, weights: Tensors) -> None:
+    def save(self, folder: Location, weights: Tensors | None = None) -> None:
         save_model(folder, self.network, self.tokenizer, weights)
         self.card.save(folder)
 
     def pool(self, examples: Sequence[Example]) -> ExamplePool:
-        return ExamplePool(examples, self.encoding, self.card.descriptions)
+        return ExamplePool(examples, self.encoding, self.card.descriptions, self.card.method)
+
+    def embed(self, encoder: Encoder, pairs: Sequence[Example]) -> Tensor:
+        return embed(encoder, self.encoding.bare(pairs), World())
+
+    def prototype(self, encoder: Encoder, relation: Relation) -> Tensor:
+        label, examples = relation.label, np.arange(len(relation.examples))
+        pool = ExamplePool(
+            relation.examples, self.encoding, {label: relation.wording}, self.card.method, [label]
+        )
+        vectors = Vectors(encoder, pool, examples, examples[:0], World(), ignore_progress)
+        return vectors.prototypes(examples, np.array(0)).cpu()
 
     def evaluate(
         self,
@@ -69,11 +81,12 @@ class RelationModel:
         seed: int,
         precision: Precision,
         on_progress: OnProgress,
+        none: NoneOfTheAbove | None = None,
     ) -> Evaluation:
         """The first task's score at the top, every task's below, and what may flatter them."""
         encoder, pool = Encoder.on_device(self.network, precision), self.pool(examples)
         outcomes, shortened = play_episodes(
-            encoder, pool, tasks, episodes, seed, World(), on_progress
+            encoder, pool, tasks, episodes, seed, World(), on_progress, none
         )
         scores = {task: outcome.score() for task, outcome in outcomes.items()}
         relations = {example.relation for example in examples}
@@ -81,6 +94,7 @@ class RelationModel:
             **scores[tasks[0]]._asdict(),
             **tasks[0]._asdict(),
             "episodes": episodes,
+            **({"none_rate": none.rate, "threshold": none.threshold} if none else {}),
             "tasks": {str(task): score._asdict() for task, score in scores.items()},
             "shortened": shortened,
             "seen_in_pretraining": sorted(relations.intersection(self.card.pretrained_on), key=str),
@@ -105,7 +119,8 @@ class RelationModel:
         encoder, pool = Encoder.on_device(self.network, precision), self.pool(list(numbers))
         vectors = Vectors(encoder, pool, needed, np.unique(queries), World(), on_progress)
         answers = []
-        for ways, query in zip(supports, vectors.queries(queries), strict=True):
-            logits = [prototype_logits(vectors.supports(s[None, None]), query[None]) for s in ways]
-            answers.append(int(torch.cat(logits).argmax()))
+        for ways, query in zip(supports, queries[:, None], strict=True):
+            # A relation with fewer supports than the others repeats its own.
+            shots = np.stack([np.resize(each, max(map(len, ways))) for each in ways])
+            answers.append(int(vectors.logits(shots[None], query).argmax()))
         return answers

@@ -1,23 +1,23 @@
 """N-way K-shot accuracy. A sentence is encoded at most once bare and once with its prompt."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from scipy.special import stdtrit
 from torch import Tensor
 
 from kshot.data_pipeline.randomness import seeded
 from kshot.data_pipeline.records import Example
 from kshot.data_pipeline.relations.episodes import ExamplePool, Task
 from kshot.trainer.diagnosis import diagnose_classes
-from kshot.trainer.inference import embed
 from kshot.trainer.objective import Forward
 from kshot.trainer.progress import OnProgress, ignore_progress
-from kshot.trainer.relations.losses import accuracy_by_episode, prototype_logits
+from kshot.trainer.relations.losses import accuracy_by_episode
+from kshot.trainer.relations.vectors import Vectors
 from kshot.trainer.world import World
 
-_Z_95 = 1.96
 _ROWS_AT_ONCE = 2048
 
 
@@ -27,15 +27,22 @@ class Score(NamedTuple):
     """Half the width of the 95% interval over draws of episodes."""
 
 
+class NoneOfTheAbove(NamedTuple):
+    rate: float
+    """The share of queries whose relation is not in their episode."""
+    threshold: float
+
+
 class Outcome(NamedTuple):
     queries: np.ndarray
     """Example indices, [episodes, way, queries]."""
     logits: Tensor
     """[episodes, way, queries, way]"""
+    accuracies: Tensor
+    """[episodes]"""
 
     def score(self) -> Score:
-        spread, mean = map(float, torch.std_mean(accuracy_by_episode(self.logits).double()))
-        return Score(round(mean, 5), round(_Z_95 * spread / len(self.queries) ** 0.5, 5))
+        return Score(round(float(self.accuracies.double().mean()), 5), interval_of(self.accuracies))
 
     def diagnosis(self, pool: ExamplePool, examples: Sequence[Example]) -> dict[str, Any]:
         confidence, chosen = self.logits.softmax(-1).max(-1)
@@ -51,33 +58,6 @@ class Outcome(NamedTuple):
         )
 
 
-class Vectors:
-    """The vectors of the given supports, with their prompts, and of the queries, without."""
-
-    def __init__(
-        self,
-        forward: Forward,
-        pool: ExamplePool,
-        supports: np.ndarray,
-        queries: np.ndarray,
-        world: World,
-        on_progress: OnProgress,
-    ) -> None:
-        sequences = [pool.encode(index, prompted=True) for index in supports]
-        sequences += [pool.encode(index, prompted=False) for index in queries]
-        self.shortened = sum(sequence.shortened for sequence in sequences)
-        self._vectors = embed(forward, sequences, world, on_progress)
-        self._support_row, self._query_row = np.zeros((2, len(pool.labels)), np.int64)
-        self._support_row[supports] = np.arange(len(supports))
-        self._query_row[queries] = np.arange(len(queries)) + len(supports)
-
-    def supports(self, examples: np.ndarray) -> Tensor:
-        return self._vectors[torch.from_numpy(self._support_row[examples])]
-
-    def queries(self, examples: np.ndarray) -> Tensor:
-        return self._vectors[torch.from_numpy(self._query_row[examples])]
-
-
 def play_episodes(
     forward: Forward,
     pool: ExamplePool,
@@ -86,24 +66,45 @@ def play_episodes(
     seed: int,
     world: World,
     on_progress: OnProgress = ignore_progress,
+    none: NoneOfTheAbove | None = None,
 ) -> tuple[dict[Task, Outcome], int]:
     """Each task's outcome, and how many sequences lost context to the length limit."""
     drawn = {task: pool.draw(seeded(seed, "scoring", *task), task, episodes) for task in tasks}
+    outsiders = {t: pool.outsiders(seeded(seed, "none", *t), drawn[t]) for t in tasks if none}
     is_support, is_query = np.zeros((2, len(pool.labels)), bool)
     for task, examples in drawn.items():
         is_support[examples[..., : task.shot]] = True
-        is_query[examples[..., task.shot :]] = True
+        is_query[examples[..., task.shot :]] = is_query[outsiders.get(task, [])] = True
     needed = np.flatnonzero(is_support), np.flatnonzero(is_query)
-    vectors = Vectors(forward, pool, *needed, world, on_progress)
-    return {task: _play(vectors, task, drawn[task]) for task in tasks}, vectors.shortened
+    vectors, outcomes = Vectors(forward, pool, *needed, world, on_progress), {}
+    for task in tasks:
+        supports, queries = np.split(drawn[task], [task.shot], axis=-1)
+        logits = _in_parts(vectors.logits, supports, queries)
+        accuracies = accuracy_by_episode(logits)
+        if none:
+            inside, outside = (
+                _in_parts(vectors.scores, supports, each).amax(-1) > none.threshold
+                for each in (queries, outsiders[task])
+            )
+            is_right = logits.argmax(-1) == torch.arange(task.way)[:, None]
+            found, refused = (is_right & inside).float().mean((1, 2)), (~outside).float().mean(1)
+            accuracies = found.lerp(refused, none.rate)
+        outcomes[task] = Outcome(queries, logits, accuracies)
+    return outcomes, vectors.shortened
 
 
-def _play(vectors: Vectors, task: Task, drawn: np.ndarray) -> Outcome:
-    supports, queries = np.split(drawn, [task.shot], axis=-1)
-    at_once = max(1, _ROWS_AT_ONCE // drawn[0].size)
-    parts = [slice(start, start + at_once) for start in range(0, len(drawn), at_once)]
-    logits = [
-        prototype_logits(vectors.supports(supports[part]), vectors.queries(queries[part]))
-        for part in parts
-    ]
-    return Outcome(queries, torch.cat(logits).cpu())
+def interval_of(values: Tensor) -> float:
+    """Half the width of the 95% interval of their mean."""
+    if len(values) < 2:
+        return 0.0
+    return round(
+        float(stdtrit(len(values) - 1, 0.975) * values.double().std()) / len(values) ** 0.5, 5
+    )
+
+
+def _in_parts(
+    compare: Callable[[np.ndarray, np.ndarray], Tensor], supports: np.ndarray, queries: np.ndarray
+) -> Tensor:
+    size = max(1, _ROWS_AT_ONCE // (supports[0].size + queries[0].size))
+    parts = [slice(start, start + size) for start in range(0, len(supports), size)]
+    return torch.cat([compare(supports[part], queries[part]) for part in parts]).cpu()

@@ -1,31 +1,35 @@
 """The two training stages, as each worker runs them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from kshot.configs.errors import InputError
-from kshot.configs.relations import RelationSettings
+from kshot.configs.relations import RelationSettings, WideEpisodes
+from kshot.data_pipeline.batches import Batch
 from kshot.data_pipeline.corpus.shards import Shards
-from kshot.data_pipeline.records import Example
+from kshot.data_pipeline.records import Example, Wording
 from kshot.data_pipeline.relations.episodes import EpisodeBatches, ExamplePool, Task
 from kshot.data_pipeline.relations.pairs import PairBatches
+from kshot.data_pipeline.relations.wide import WideBatches
 from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import Source
 from kshot.trainer.job import Job
 from kshot.trainer.loop import train
 from kshot.trainer.objective import Forward, Objective, Validation
 from kshot.trainer.progress import OnProgress
-from kshot.trainer.relations.losses import contrastive_loss, episode_loss
+from kshot.trainer.relations.losses import contrastive_loss, episode_loss, wide_loss
 from kshot.trainer.relations.model import RelationModel
 from kshot.trainer.relations.scoring import play_episodes
 from kshot.trainer.world import World
+
+_MOST_FROM_SHARDS = 200_000
 
 
 def pretrain(
     job: Job[RelationSettings],
     source: Source,
-    descriptions: Mapping[str, str],
+    descriptions: Mapping[str, Wording],
     shards_folder: Location,
     on_progress: OnProgress,
 ) -> None:
@@ -39,7 +43,7 @@ def pretrain(
             f"{shards_folder} holds the tokens of {shards.manifest.tokenizer.name}, "
             f"and {source} has another tokenizer; prepare the corpus again"
         )
-    model.card.descriptions = shards.manifest.descriptions | model.card.descriptions
+    model.card.descriptions = shards.descriptions | model.card.descriptions
     whole_epochs = math.ceil(settings.epochs * shards.manifest.examples / (2 * settings.pairs))
     objective = Objective(
         name="pretrain",
@@ -56,22 +60,36 @@ def pretrain(
 def finetune(
     job: Job[RelationSettings],
     source: Source,
-    descriptions: Mapping[str, str],
-    examples: Sequence[Example],
+    descriptions: Mapping[str, Wording],
+    training: Sequence[Example] | Location,
     dev: Sequence[Example],
     on_progress: OnProgress,
 ) -> None:
+    """`training` is labelled pairs, unrelated ones included, or a folder of shards."""
     settings, seed = job.settings.finetune, job.settings.seed
     model = RelationModel.load(source, descriptions, max_length=settings.max_length, seed=seed)
-    task = Task(settings.way, settings.shot, settings.queries)
-    objective = Objective(
-        name="finetune",
-        steps=settings.steps,
-        optimization=settings,
-        batch=EpisodeBatches(model.pool(examples), settings, seed),
-        loss=partial(episode_loss, task=task, dropout=settings.vector_dropout),
-        validation=_validation(model.pool(dev), job.settings) if dev else None,
-    )
+    if isinstance(training, Location):
+        shards = Shards.open(training)
+        model.card.descriptions = shards.descriptions | model.card.descriptions
+        training = shards.sample(_MOST_FROM_SHARDS)
+    examples = [example for example in training if example.relation]
+    if settings.steps:
+        if shortfall := Task.of_training(settings).shortfall(examples):
+            raise InputError(f"training: {shortfall}")
+        model.card.method = job.settings.method
+        model.card.threshold = settings.threshold if isinstance(settings, WideEpisodes) else None
+    batch: Callable[[int, int, int], Batch]
+    if isinstance(settings, WideEpisodes):
+        unrelated = [example for example in training if not example.relation]
+        batch = WideBatches(model.pool(examples), unrelated, settings, seed)
+        loss = partial(wide_loss, settings=settings)
+    else:
+        batch = EpisodeBatches(model.pool(examples), settings, seed)
+        loss = partial(
+            episode_loss, task=Task.of_training(settings), dropout=settings.vector_dropout
+        )
+    validation = _validation(model.pool(dev), job.settings) if dev else None
+    objective = Objective("finetune", settings.steps, settings, batch, loss, validation)
     if objective.steps:
         relations = {example.relation for example in examples if example.relation}
         model.card.finetuned_on = sorted({*model.card.finetuned_on, *relations})

@@ -40,7 +40,7 @@ def test_triples_are_the_same_however_they_are_saved(saved, name, content):
     ("name", "content"),
     [
         ("e.tsv", 'Q1\t"Weird Al" Yankovic\t\tY., Al\nQ2\tNA\n'),
-        ("e.csv", 'id,type,name,alias 1\nQ1,person,"""Weird Al"" Yankovic","Y., Al"\nQ2,x,NA,\n'),
+        ("e.csv", 'id,note,name,alias 1\nQ1,person,"""Weird Al"" Yankovic","Y., Al"\nQ2,x,NA,\n'),
         (
             "e.parquet",
             as_parquet(

@@ -37,12 +37,17 @@ def mentions(example):
             {"Text": EXAMPLE.text, "h": {"pos": [0, 3]}, "t": {"pos": [13, 21]}, "relation": "P1"}
         ),
         json.dumps([TACRED | {"token": TOKENS, "relation": "P1"}], indent=2),
-        json.dumps([DOCRED]),
+        "# P1\n- [Zoë] 😀 joined {New York} FC\r\n",
         '7\t"<e2>Zoë</e2> 😀 joined <e1>New York</e1> FC"\r\nP1(e2,e1)\r\nComment: <e1>\r\n',
     ],
 )
 def test_every_layout_gives_the_same_example(saved, content):
     assert read_examples(saved(content)) == [EXAMPLE]
+
+
+def test_docred_also_gives_the_pairs_that_are_unrelated(saved):
+    reverse = Example(EXAMPLE.text, EXAMPLE.tail, EXAMPLE.head)
+    assert read_examples(saved(json.dumps([DOCRED]))) == [EXAMPLE, reverse]
 
 
 @pytest.mark.parametrize(
@@ -61,11 +66,13 @@ def test_a_broken_record_is_an_error_with_its_place(saved, content, message):
         read_examples(saved(content))
 
 
-def test_a_name_stands_in_for_a_missing_description(saved):
+def test_a_relation_has_a_name_a_description_or_both(saved):
     entries = {"a": ["name", "text"], "b": ["name", "No description defined"], "c": "plain"}
-    expected = {"a": "text", "b": "name", "c": "plain"}
+    expected = {"a": ("name", "text"), "b": ("name", ""), "c": ("", "plain")}
     assert read_descriptions(saved(json.dumps(entries))) == expected
-    assert read_descriptions(saved("id;name;Description\na;x;text\nb;name;\nc;;plain")) == expected
+    assert (
+        read_descriptions(saved("id;name;Description\na;name;text\nb;name;\nc;;plain")) == expected
+    )
 
 
 def test_real_fewrel_spans_spell_their_entities(real_data):
@@ -91,7 +98,7 @@ def test_the_real_samples_are_read(sample):
     assert (len(tacred), mentions(tacred[0])) == (len(file.read_json()), ("her", None, "Jake"))
     (example,) = read_examples(sample("cp/*"))
     assert mentions(example) == ("Ministry of Home Affairs", "P2388", "Home Minister")
-    assert read_descriptions(sample("wikidata5m/relation*"))["P834"] == "train depot"
+    assert read_descriptions(sample("wikidata5m/relation*"))["P834"].name == "train depot"
 
 
 def test_real_docred_gives_the_facts_that_share_a_sentence(real_data):
@@ -102,4 +109,5 @@ def test_real_docred_gives_the_facts_that_share_a_sentence(real_data):
         for fact in document["labels"]
         if set.intersection(*({m["sent_id"] for m in document["vertexSet"][fact[e]]} for e in "ht"))
     )
+    expected[None] = 43_624 - 6_352
     assert Counter(example.relation for example in read_examples(file)) == expected

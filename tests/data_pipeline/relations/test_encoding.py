@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from transformers import BertTokenizer
 
 from kshot.data_pipeline.records import Example
-from kshot.data_pipeline.relations.encoding import MARKERS, RelationEncoding, Tokenized
+from kshot.data_pipeline.relations.encoding import MARKERS, RelationEncoding, Tokenized, wording_of
 from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import load_tokenizer
 
@@ -37,7 +37,7 @@ def sentences(draw):
 
 def test_the_layout_is_the_papers(tokenizer, encoding):
     (sentence,) = encoding.tokenize([Example("In Paris, Ada wrote.", (10, 13), (3, 8))])
-    prompt = encoding.prompt("P1", {"P1": "worked in"})
+    prompt = encoding.prompt("worked in")
     text = tokenizer.decode(encoding.encode(sentence, prompt).ids).replace(" ", "").lower()
     expected = (
         f"{tokenizer.cls_token}workedin:in[E2]Paris[/E2],[E1]Ada[/E1]wrote.{tokenizer.sep_token}"
@@ -55,16 +55,16 @@ def test_markers_start_from_spare_tokens_or_else_from_brackets():
         assert RelationEncoding(tokenizer, LENGTH).new_tokens == {}
 
 
-def test_a_label_without_a_description_is_its_own_prompt(encoding):
-    assert encoding.prompt("may_treat", {}) == encoding.prompt("x", {"x": "may treat"})
+def test_a_label_without_a_description_is_its_own_prompt():
+    assert wording_of("may_treat", {}) == ("may treat", "")
 
 
 def test_text_that_spells_special_tokens_stays_text(tokenizer, encoding):
     text = f"a b {tokenizer.mask_token} {tokenizer.sep_token} {' '.join(MARKERS.values())}"
-    encoding.prompt("warm the cache", {})
+    encoding.prompt("warm the cache")
     for copy in encoding, pickle.loads(pickle.dumps(encoding)):
         (sentence,) = copy.tokenize([Example(text, (0, 1), (2, 3))])
-        assert not {*sentence.ids, *copy.prompt(text[4:], {})} & {*encoding.special_ids}
+        assert not {*sentence.ids, *copy.prompt(text[4:])} & {*encoding.special_ids}
 
 
 @given(st.lists(st.sampled_from(["Paris", "é", "😀", "of", "1st", "zzq"]), min_size=2), st.data())
@@ -80,7 +80,7 @@ def test_token_spans_cover_exactly_their_words(tokenizer, encoding, words, data)
 
 @given(sentences(), st.integers(0, 40), st.booleans(), st.booleans())
 def test_only_context_is_ever_lost(tokenizer, encoding, sentence, words, blank_head, blank_tail):
-    prompt = encoding.prompt("of " * words, {}) if words else []
+    prompt = encoding.prompt("of " * words) if words else []
     ids, readout, shortened, _ = encoding.encode(sentence, prompt, blank_head, blank_tail)
     *markers, blank = tokenizer.convert_tokens_to_ids(list(MARKERS.values()))
 

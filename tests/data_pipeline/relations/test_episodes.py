@@ -48,3 +48,10 @@ def test_a_shortfall_names_the_relation(examples):
     assert "there are 12" in Task(13, 1, 1).shortfall(examples)
     assert Task(5, 13, 1).too_small(examples[1:]) == [examples[0].relation]
     assert "14 examples each, and there are 11" in Task(12, 13, 1).shortfall(examples[1:])
+
+
+@given(st.integers(2, 11), st.integers(0, 99))
+def test_outsiders_come_from_every_relation_but_the_episodes_own(pool, way, seed):
+    drawn = pool.draw(seeded(seed, "test"), Task(way, 1, 1), 1).repeat(200, axis=0)
+    outside = set(pool.labels[pool.outsiders(seeded(seed, "none"), drawn)].ravel())
+    assert outside == set(range(12)) - set(pool.labels[drawn].ravel())

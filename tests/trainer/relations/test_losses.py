@@ -1,8 +1,11 @@
+import math
+
 import pytest
 import torch
 
+from kshot.configs.loading import load_settings
 from kshot.data_pipeline.relations.episodes import Task
-from kshot.trainer.relations.losses import contrastive_loss, episode_loss
+from kshot.trainer.relations.losses import contrastive_loss, episode_loss, wide_loss
 from tests import plain
 
 
@@ -34,3 +37,28 @@ def test_the_episode_loss_is_cross_entropy_over_prototypes():
     figures = episode_loss(vectors, None, Task(3, 2, 2), dropout=0)
     assert figures["loss"].item() == pytest.approx(sum(losses) / 12)
     assert figures["accuracy"].item() == pytest.approx(sum(hits) / 12)
+
+
+def test_the_wide_loss_is_its_formula_with_a_relation_that_comes_round_again():
+    keys = {"way": 4, "negatives": 2, "temperature": 0.3, "threshold": 0.2}
+    settings = load_settings("relations", {"output": "-", "finetune": keys}).finetune
+    vectors, relations, of_negatives = random_vectors(14), [0, 1, 2, 0], [1, -1]
+    unit = [row / row.norm() for row in vectors.detach()]
+
+    def odds(row, slot):
+        return math.exp(
+            (torch.cosine_similarity(unit[row], unit[slot] + unit[8 + slot], 0) - 0.2) / 0.3
+        )
+
+    expected = 0
+    for slot, relation in enumerate(relations):
+        others = [other for other in range(4) if relations[other] != relation]
+        own, rivals = odds(4 + slot, slot), sum(odds(4 + slot, other) for other in others)
+        rival_queries = sum(odds(4 + other, slot) for other in others)
+        ranking = -math.log(own / (own + rivals)) - math.log(own / (own + rival_queries))
+        expected += (ranking + (math.log(1 + 1 / own) + math.log(1 + rivals)) / 2) / 4
+    for row, relation in enumerate(of_negatives, start=12):
+        excused = sum(odds(row, slot) for slot in range(4) if relations[slot] != relation) / 10
+        expected -= math.log((1 + excused) / (1 + sum(odds(row, slot) for slot in range(4)))) / 4
+    loss = wide_loss(vectors, torch.tensor(relations * 3 + of_negatives), settings)["loss"]
+    assert loss.item() == pytest.approx(expected, rel=1e-5)

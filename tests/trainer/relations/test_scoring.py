@@ -51,7 +51,7 @@ def test_accuracy_and_interval_equal_a_plain_evaluation(model, examples, plain_a
         examples, [TASK], episodes=200, seed=0, precision="fp32", on_progress=ignore_progress
     ).scores
     assert scores["accuracy"] == pytest.approx(statistics.mean(by_episode), abs=1e-5)
-    interval = 1.96 * statistics.stdev(by_episode) / 200**0.5
+    interval = 1.972 * statistics.stdev(by_episode) / 200**0.5
     assert scores["interval"] == pytest.approx(interval, abs=1e-5)
 
 
@@ -72,4 +72,4 @@ def test_each_sentence_is_encoded_twice_however_many_episodes(model, examples):
     encoder, sizes = Encoder(model.network).eval(), []
     encoder.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
     play_episodes(encoder, model.pool(examples), [TASK, Task(10, 5, 1)], 3000, 0, World())
-    assert sum(sizes) == 2 * len(examples)
+    assert sum(sizes) == 2 * len(examples) + 12  # and each description once

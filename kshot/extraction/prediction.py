@@ -1,0 +1,111 @@
+"""`kshot predict` with a relation model: in this process, or on a cluster through Ray Data."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+from kshot.cluster.session import cluster_address, connected
+from kshot.configs.errors import InputError
+from kshot.configs.schema import Precision
+from kshot.console import note, showing_progress
+from kshot.data_pipeline.extraction.merging import merge_facts
+from kshot.data_pipeline.readers.files import files_at
+from kshot.data_pipeline.readers.graph import graph_parts
+from kshot.data_pipeline.readers.parts import BROKEN, RECORDS, Broken, settle_broken, strictly
+from kshot.data_pipeline.readers.relations import read_examples
+from kshot.data_pipeline.records import Document, Fact, Triple
+from kshot.data_pipeline.storage import Location
+from kshot.extraction.documents import in_batches, stored_documents
+from kshot.extraction.extractor import RelationExtractor, note_crowded
+from kshot.extraction.mentions import MentionFinder, entity_list
+from kshot.trainer.progress import Progress
+
+_MAX_BROKEN = 0.01
+_JUDGED_AFTER = 1000
+
+
+@dataclass
+class Extraction:
+    """Paths are absolute, and the model is loaded at the first batch, so it can go to a worker."""
+
+    model: str
+    support: str | None
+    negatives: str | None
+    threshold: float | None
+    entities: str | None
+    ner: str | None
+    language: str
+    precision: Precision
+
+    def __call__(self, batch: Sequence[Document | Broken]) -> tuple[list[Fact], Counter[str]]:
+        broken = [f"{BROKEN}/{each.message}" for each in batch if isinstance(each, Broken)]
+        counts = Counter({RECORDS: len(batch), BROKEN: len(broken)}) + Counter(broken[:3])
+        extractor = self.extractor
+        return extractor.facts_in(batch, self._finder, extractor.threshold, counts), counts
+
+    @cached_property
+    def extractor(self) -> RelationExtractor:
+        extractor = RelationExtractor.load(self.model, self.support, precision=self.precision)
+        if self.negatives:
+            pairs = read_examples(Location.of(self.negatives))
+            extractor.fit_threshold(pair for pair in pairs if not pair.relation)
+        extractor.threshold = extractor.threshold if self.threshold is None else self.threshold
+        return extractor
+
+    @cached_property
+    def _finder(self) -> MentionFinder:
+        return MentionFinder(self.entities, self.ner, self.language, self.precision)
+
+
+def predict_facts(
+    extraction: Extraction, documents: Location, column: str | None, address: str | None
+) -> Iterator[Fact]:
+    batches, counts = partial(_batches, documents, column), Counter[str]()
+    with ExitStack() as stack:
+        if cluster_address(address):
+            stack.enter_context(connected(address, workers=1))
+
+            from kshot.cluster.inference import map_in_order
+
+            results = map_in_order(batches, extraction)
+        else:
+            results = map(extraction, batches())
+        show = stack.enter_context(showing_progress())
+        for facts, more in results:
+            counts += more
+            if counts[RECORDS] >= _JUDGED_AFTER and counts[BROKEN] == counts[RECORDS]:
+                break
+            counts["facts"] += len(facts)
+            show(Progress("read documents", counts[RECORDS], None))
+            yield from facts
+    if shown := settle_broken(counts, _MAX_BROKEN):
+        note("\n  ".join([f"skipped {counts[BROKEN]:,} broken documents, such as", *shown]))
+    note_crowded(counts)
+    note(
+        f"{counts[RECORDS]:,} documents, {counts['mentions']:,} mentions, {counts['facts']:,} facts"
+    )
+
+
+def merged_rows(
+    facts: Iterator[Fact], extraction: Extraction, triples: str | None
+) -> Iterator[dict[str, Any]]:
+    graph, language = None, extraction.language
+    if triples:
+        files = files_at(Location.of(triples))
+        if missing := [file for file in files if not file.is_file()]:  # now, not hours later
+            raise InputError(f"{missing[0]}: no such file")
+        parts = (part for file in files for part in graph_parts(file, "triples", language))
+        graph = (record for record in strictly(parts) if isinstance(record, Triple))
+    listed = entity_list(extraction.entities, language) if triples and extraction.entities else None
+    # From a copy: a model that is loaded here must not be sent to the cluster.
+    symmetric = {each.label for each in replace(extraction).extractor.relations if each.symmetric}
+    for best, mentions, in_graph in merge_facts(facts, symmetric, graph, listed):
+        is_new = {} if in_graph is None else {"new": not in_graph}
+        yield best._asdict() | {"count": mentions} | is_new
+
+
+def _batches(documents: Location, column: str | None) -> Iterator[list[Document | Broken]]:
+    return in_batches(stored_documents(documents, column))
