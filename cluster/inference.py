@@ -21,7 +21,7 @@ _BLOCK_BYTES = 1 << 14
 def map_in_order(batches: Callable[[], Iterator[T]], work: Callable[[T], R]) -> Iterator[R]:
     """`work` is copied to each actor once. What is pickled here is never a user's file."""
     capacity = Capacity.now()
-    actors = capacity.gpus or len(capacity.by_node)
+    actors = max(1, capacity.limit if capacity.kind == "GPU" else len(capacity.by_node))
     share = capacity.share(actors)
     # The reader takes no core, as the actors may hold them all.
     rows = streamed([partial(_rows, batches)], _BLOCK_BYTES, num_cpus=0)

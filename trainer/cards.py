@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
 
 from kshot.configs.errors import InputError, first_problem
 from kshot.configs.relations import Method
@@ -29,6 +29,11 @@ class _Card(BaseModel):
         (folder / CARD).write_json(self.model_dump(mode="json"))
 
 
+def _worded(stored: object) -> object:
+    """A description may be stored without a name."""
+    return Wording("", stored) if isinstance(stored, str) else stored
+
+
 class RelationCard(_Card):
     task: Literal["relations"] = "relations"
     method: Method = "lpd"
@@ -38,7 +43,7 @@ class RelationCard(_Card):
     max_length: MaxLength = 128
     pretrained_on: list[str] = []
     finetuned_on: list[str] = []
-    descriptions: dict[str, Wording] = {}
+    descriptions: dict[str, Annotated[Wording, BeforeValidator(_worded)]] = {}
 
     @property
     def extraction_threshold(self) -> float | None:

@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import torch
 from safetensors import SafetensorError
@@ -62,7 +62,7 @@ def load_model(
             model, missing = load_weights(AutoModelForMaskedLM, source)
     if missing and head == "trained language":
         raise InputError(f"{source} has no language-model head, so it cannot fill a prompt's mask")
-    return model.base_model if head is None else model
+    return cast(PreTrainedModel, model.base_model) if head is None else model
 
 
 def load_weights(kind: Any, source: Source, **options: Any) -> tuple[PreTrainedModel, set[str]]:

@@ -1,6 +1,6 @@
 """One triple for all the facts that say the same, and whether a graph has it already."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from itertools import product
 from typing import NamedTuple
 
@@ -12,26 +12,31 @@ class MergedFact(NamedTuple):
     best: Fact
     """The one with the highest score."""
     mentions: int
-    in_graph: bool | None
-    """None if no graph was given."""
 
 
-def merge_facts(
-    facts: Iterable[Fact],
-    symmetric: Collection[str],
-    graph: Iterable[Triple] | None,
-    listed: EntityList | None,
-) -> list[MergedFact]:
-    """Best first. An entity is known by its id, or else by its words. The graph is streamed."""
+def merge_facts(facts: Iterable[Fact], symmetric: Collection[str]) -> list[MergedFact]:
+    """Best first. An entity is known by its id, or else by its words."""
     merged: dict[tuple[str, ...], MergedFact] = {}
     for fact in facts:
         ends = [fact.head_id or fact.head, fact.tail_id or fact.tail]
         key = (fact.relation, *(sorted(ends) if fact.relation in symmetric else ends))
-        best, mentions, _ = merged.get(key, (fact, 0, None))
-        merged[key] = MergedFact(fact if fact.score > best.score else best, mentions + 1, None)
-    ranked = sorted(merged.values(), key=lambda each: -each.best.score)
-    if graph is None:
-        return ranked
+        best, mentions = merged.get(key, (fact, 0))
+        merged[key] = MergedFact(fact if fact.score > best.score else best, mentions + 1)
+    return sorted(merged.values(), key=lambda each: -each.best.score)
+
+
+def are_in_graph(
+    facts: Iterable[Fact],
+    graph: Iterable[Triple],
+    symmetric: Collection[str],
+    names: Mapping[str, str],
+    listed: EntityList | None,
+) -> list[bool]:
+    """The graph is streamed. `names` are those of the relations that have an id."""
+
+    def by_name(triple: Triple) -> Triple:
+        name = names.get(triple.relation) or triple.relation
+        return triple._replace(relation=name.casefold().replace("_", " "))
 
     def readings(fact: Fact) -> set[Triple]:
         heads, tails = (
@@ -42,15 +47,8 @@ def merge_facts(
             *product(heads, tails),
             *(product(tails, heads) if fact.relation in symmetric else ()),
         }
-        return {_folded(Triple(head, fact.relation, tail)) for head, tail in pairs}
+        return {by_name(Triple(head, fact.relation, tail)) for head, tail in pairs}
 
-    wanted = [readings(each.best) for each in ranked]
-    known = set().union(*wanted).intersection(map(_folded, graph))
-    return [
-        each._replace(in_graph=not known.isdisjoint(triples))
-        for each, triples in zip(ranked, wanted, strict=True)
-    ]
-
-
-def _folded(triple: Triple) -> Triple:
-    return triple._replace(relation=triple.relation.casefold().replace("_", " "))
+    wanted = list(map(readings, facts))
+    known = set().union(*wanted).intersection(map(by_name, graph))
+    return [not known.isdisjoint(triples) for triples in wanted]

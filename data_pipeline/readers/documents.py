@@ -8,10 +8,9 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any
 
-from pydantic import AliasChoices, BaseModel, Field, field_validator
-
 from kshot.configs.errors import InputError
 from kshot.data_pipeline.readers import mediawiki, wikiextractor
+from kshot.data_pipeline.readers.annotations import with_annotations
 from kshot.data_pipeline.readers.headers import TEXT_NAMES, TITLE_ROWS
 from kshot.data_pipeline.readers.lines import MAX_LINE_CHARACTERS, first_text
 from kshot.data_pipeline.readers.parts import (
@@ -24,29 +23,11 @@ from kshot.data_pipeline.readers.parts import (
     ready_parts,
 )
 from kshot.data_pipeline.readers.tables import stream_table
-from kshot.data_pipeline.records import Document, Mention
+from kshot.data_pipeline.records import Document
 from kshot.data_pipeline.storage import Location
 
 _TEXT_NAMES = ["text", "contents", "passage", "abstract"]
 _TEXT_NAMES += [names[0] for names in TEXT_NAMES if len(names) == 1]
-
-
-class _Annotations(BaseModel):
-    id: str | int | None = None
-    mentions: list[Mention] | None = Field(
-        None, validation_alias=AliasChoices("mentions", "spans", "entities")
-    )
-
-    @field_validator("mentions", mode="before")
-    @classmethod
-    def _as_taggers_write_them(cls, mentions: Any) -> Any:
-        def plain(fields: dict[str, Any]) -> tuple[Any, ...]:
-            fields = {key.casefold(): value for key, value in fields.items()}
-            kind = fields.get("type") or fields.get("label") or fields.get("entity_group") or ""
-            return fields.get("start"), fields.get("end"), kind, str(fields.get("id") or "")
-
-        is_list = isinstance(mentions, list | tuple)
-        return [plain(m) if isinstance(m, dict) else m for m in mentions] if is_list else mentions
 
 
 def document_parts(
@@ -54,7 +35,8 @@ def document_parts(
 ) -> Iterator[Part[Document]]:
     """`column` holds the text in a table or an object; by default, one with a usual name does.
 
-    `annotated` also reads each document's own id and mentions.
+    `annotated` also reads each document's own id and mentions, and text with no blank line as a
+    document a line.
     """
     names = [column.casefold()] if column else _TEXT_NAMES
     if file.extension in ("csv", "tsv", "parquet", "xlsx"):
@@ -72,6 +54,8 @@ def document_parts(
         return line_parts(chunks_of(file), partial(_from_json, names, annotated))
     if "\0" in start:
         raise InputError(f"{file} is not UTF-8 text, or any format that kshot reads")
+    if annotated and not re.search(r"\n\s*\n", start.rstrip()):
+        return line_parts(chunks_of(file), lambda line: [Document(line)])
     return (partial(_paragraphs, chunk) for chunk in chunks_of(file))
 
 
@@ -90,19 +74,12 @@ def from_object(
     )
     text = next((fields[name] for name in names if name in fields), None)
     if not isinstance(text, str):
-        raise ValueError(f'expected {{"{names[0]}": "..."}}; corpus.text names another field')
+        key = _text_key(annotated)
+        raise ValueError(f'expected {{"{names[0]}": "..."}}; {key} names another field')
     text.encode()  # JSON can spell half a character
     is_extracted = "?curid=" in str(fields.get("url"))
     document = wikiextractor.document(text) if is_extracted else Document(text)
-    if not annotated:
-        return [document]
-    own = _Annotations.model_validate(fields)
-    for start, end, *_ in own.mentions or []:
-        if not 0 <= start < end <= len(document.text):
-            raise ValueError(
-                f"the mention {start} to {end} lies outside the text's {len(text)} characters"
-            )
-    return [document._replace(id=own.id, mentions=own.mentions)]
+    return [with_annotations(document, fields) if annotated else document]
 
 
 def _table_rows(
@@ -116,7 +93,8 @@ def _table_rows(
     ]
     if not found:
         raise InputError(
-            f"{file}: which column holds the text? Name it in a header, and in corpus.text"
+            f"{file}: which column holds the text? "
+            f"Name it in a header, and in {_text_key(annotated)}"
         )
     # A lone word above a wider header is a title.
     header, place = min(found, key=lambda each: sum(map(bool, folded[each[0]])) == 1)
@@ -131,6 +109,10 @@ def _table_rows(
         return [Document(cells[place], id=cells[id_place] if id_place < len(cells) else None)]
 
     return (attempt(parse, cells, str(file), n) for n, cells in chain(top[header + 1 :], rows))
+
+
+def _text_key(annotated: bool) -> str:
+    return "columns.text" if annotated else "corpus.text"
 
 
 def _paragraphs(chunk: Chunk) -> Iterator[list[Document] | Broken]:

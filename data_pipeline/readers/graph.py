@@ -1,7 +1,7 @@
 """A knowledge graph, from a Wikidata dump or from tables of triples and of names."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
@@ -10,14 +10,13 @@ from typing import Literal, Self
 from kshot.configs.errors import InputError
 from kshot.data_pipeline.readers import wikidata
 from kshot.data_pipeline.readers.headers import TITLE_ROWS
-from kshot.data_pipeline.readers.lines import first_text, read_lines, tab_cells
+from kshot.data_pipeline.readers.lines import first_text, tab_cells
 from kshot.data_pipeline.readers.parts import (
     Part,
     attempt,
     chunks_of,
     line_parts,
     ready_parts,
-    strictly,
 )
 from kshot.data_pipeline.readers.tables import (
     BINARY_TABLES,
@@ -29,7 +28,7 @@ from kshot.data_pipeline.records import Entity, GraphRecord, Row, Triple
 from kshot.data_pipeline.storage import Location
 
 Holds = Literal["triples", "entities", "triples of names"]
-_TYPE = ["type", "class", "kind", "category", "tag"]
+TYPE_WORDS = ["type", "class", "kind", "category", "tag"]
 
 # Where a header has several of a kind, the earlier here is taken.
 _HEAD = ["head", "subject", "subj", "sub", "entity1", "source", "src", "from", "h", "s"]
@@ -53,22 +52,6 @@ def graph_parts(file: Location, holds: Holds, language: str) -> Iterator[Part[Gr
         return _row_parts(file, quoted_rows(file, separator), holds)
     top = list(islice(filter(any, map(tab_cells, start.splitlines())), TITLE_ROWS + 1))
     return line_parts(chunks_of(file), partial(_line, _Layout.of(file, top, holds)))
-
-
-def read_entities(file: Location, language: str) -> Iterator[Entity]:
-    """As in a graph, or else one name on each line of a text file or a single column."""
-    rows: Iterable[Row] = []
-    if file.extension in ("txt", "") and "\t" not in first_text(file):
-        rows = (Row(number, [line.strip()]) for number, line in read_lines(file))
-    elif file.extension in ("csv", "tsv", *BINARY_TABLES):
-        rows = stream_table(file, lone_headers=_NAME)
-    top = list(islice(rows := iter(rows), 2 * TITLE_ROWS))
-    if top and not any(cell for row in top for cell in row.cells[1:]):
-        names = (row.cells[0] for row in chain(top, rows))
-        yield from (Entity(name, [name]) for name in names if _kind(name) not in _NAME)
-    else:
-        records = strictly(graph_parts(file, "entities", language))
-        yield from (record for record in records if isinstance(record, Entity))
 
 
 def _row_parts(file: Location, rows: Iterator[Row], holds: Holds) -> Iterator[Part[GraphRecord]]:
@@ -96,14 +79,14 @@ class _Layout:
             found = [
                 [p for name in kind for p, w in enumerate(words) if w == name] for kind in kinds
             ]
-            is_keyed_by_name = holds == "entities" and {*words} & {*_TYPE, *_NAME_LIST}
+            is_keyed_by_name = holds == "entities" and {*words} & {*TYPE_WORDS, *_NAME_LIST}
             if is_keyed_by_name and not found[0] and row == _titles(top) and any(cells[1:]):
                 found[0] = found[1][:1]
             if all(found):
                 names = sorted(found[1])
                 places = [found[0][0], *names] if holds == "entities" else [f[0] for f in found]
                 lists = tuple(place for place in places if words[place] in _NAME_LIST)
-                typed = (place for place, word in enumerate(words) if word in _TYPE)
+                typed = (place for place, word in enumerate(words) if word in TYPE_WORDS)
                 return cls(holds, top[: row + 1], places, lists, next(typed, None))
         titles = _titles(top)
         first = [_kind(cell) for cell in top[titles]] if top else []

@@ -22,6 +22,7 @@ def is_relation_file(start: str) -> bool:
 def read_relation_file(file: Location) -> list[Relation]:
     relations: list[Relation] = []
     examples: list[list[Example]] = []
+    depths: list[int] = []
     for number, written in read_lines(file):
         line = _BULLET.sub("", written.strip())
         try:
@@ -31,6 +32,7 @@ def read_relation_file(file: Location) -> list[Relation]:
                     raise ValueError(f"'{label}' is there twice")
                 relations.append(Relation(label))
                 examples.append([])
+                depths.append(heading[0].count("#"))
             elif not relations:
                 raise ValueError("expected a heading, such as `# born in`")
             elif field := _FIELD.fullmatch(line):
@@ -40,8 +42,8 @@ def read_relation_file(file: Location) -> list[Relation]:
         except ValueError as error:
             raise InputError(f"{file}:{number}: {error}") from None
     filled = [r._replace(examples=tuple(e)) for r, e in zip(relations, examples, strict=True)]
-    # A bare heading above the others is a title.
-    return filled[1:] if filled[1:] and filled[0] == Relation(filled[0].label) else filled
+    has_title = filled[1:] and depths[0] < depths[1] and filled[0] == Relation(filled[0].label)
+    return filled[1:] if has_title else filled
 
 
 def marked_example(marked: str, relation: str | None) -> Example:
@@ -64,7 +66,8 @@ def marked_example(marked: str, relation: str | None) -> Example:
 
 
 def entity_types(types: str | Iterable[str]) -> tuple[str, ...]:
-    return tuple(re.findall(r"[^,;|\s]+", types) if isinstance(types, str) else types)
+    written = re.split("[,;|]", types) if isinstance(types, str) else types
+    return tuple(filter(None, map(str.strip, written)))
 
 
 def _with_field(relation: Relation, field: str, value: str) -> Relation:

@@ -20,7 +20,7 @@ from kshot.data_pipeline.storage import Location
 
 T = TypeVar("T")
 
-NO_RELATION = {"no_relation", "other", "na", "none"}
+_NO_RELATION = {"no_relation", "no relation", "unrelated", "other", "na", "none"}
 _DIRECTION = re.compile(r"\((e1,\s*e2|e2,\s*e1)\)$")
 _NO_DESCRIPTION = "No description defined"
 
@@ -84,11 +84,15 @@ def _examples(record: Any) -> list[Example]:
     return list(layout.model_validate(record).examples())
 
 
+def means_none(label: str) -> bool:
+    return label.casefold() in _NO_RELATION
+
+
 def _directed(example: Example) -> Example:
     """SemEval's `Cause-Effect(e2,e1)` is `Cause-Effect`, from the second entity to the first."""
     text, head, tail, label = example
     relation, *direction = _DIRECTION.split(str(label).strip())
-    if relation.casefold() in NO_RELATION:
+    if means_none(relation):
         return Example(text, head, tail)
     is_reversed = direction and direction[0].startswith("e2")
     return (

@@ -39,7 +39,7 @@ class WideBatches:
         labels = pool.labels[queries]
         is_prompted = rng.random(settings.way) >= settings.prompt_dropout
         is_brief = rng.random((2, settings.way)) < settings.description_dropout
-        negatives = [self._negative(rng, index) for index in np.resize(queries, settings.negatives)]
+        negatives = [self._negative(rng, np.roll(queries, -n)) for n in range(settings.negatives)]
         sequences: list[Encoded] = [
             *map(pool.encode, supports, is_prompted, is_brief[0]),
             *(pool.encode(index, prompted=False) for index in queries),
@@ -51,10 +51,14 @@ class WideBatches:
         mine = Packed.of(sequences[rows.start : rows.stop])
         return Batch(mine, labels[rows], rows=rows, global_size=len(sequences))
 
-    def _negative(self, rng: np.random.Generator, query: int) -> tuple[Example, int]:
+    def _negative(self, rng: np.random.Generator, queries: np.ndarray) -> tuple[Example, int]:
+        """From the first query that can give one."""
+        query = queries[0]
         swapped, *others = hard_negatives(self._pool.examples[query])
         others = [pair for pair in others if pair[:3] not in self._related]
         if self._unrelated and (rng.random() < _LABELLED or swapped[:3] in self._related):
-            return self._unrelated[rng.integers(len(self._unrelated))], NO_RELATION
+            return self._unrelated[int(rng.integers(len(self._unrelated)))], NO_RELATION
+        if not others and swapped[:3] in self._related and len(queries) > 1:
+            return self._negative(rng, queries[1:])
         swaps = not others or (rng.random() < _SWAPPED and swapped[:3] not in self._related)
         return swapped if swaps else others[rng.integers(len(others))], self._pool.labels[query]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
@@ -10,8 +10,7 @@ from torch import Tensor
 
 from kshot.configs.errors import InputError
 from kshot.configs.schema import Precision
-from kshot.console import note
-from kshot.data_pipeline.extraction.candidates import MAX_PAIRS_PER_SENTENCE
+from kshot.data_pipeline.entity_types import plain_type
 from kshot.data_pipeline.readers.relation_file import entity_types, marked_example
 from kshot.data_pipeline.readers.support import read_relations
 from kshot.data_pipeline.records import Document, Example, Fact, Relation, Wording
@@ -19,12 +18,15 @@ from kshot.data_pipeline.relations.negatives import hard_negatives
 from kshot.data_pipeline.storage import Location
 from kshot.extraction.documents import Given, given_documents, in_batches
 from kshot.extraction.mentions import Entities, MentionFinder
+from kshot.extraction.notes import note_losses
 from kshot.trainer.cards import RELATIONS, RelationCard, read_card
 from kshot.trainer.encoder import Encoder
 from kshot.trainer.extraction.facts import find_facts
 from kshot.trainer.extraction.relation_set import RelationSet, weights_checksum
+from kshot.trainer.inference import embed
 from kshot.trainer.relations.model import RelationModel
 from kshot.trainer.relations.vectors import similarity
+from kshot.trainer.world import World
 
 _FALSE_ALARMS = 0.05
 _FEWEST_NEGATIVES = 20
@@ -156,35 +158,35 @@ class RelationExtractor:
         threshold = self.threshold
         for batch in in_batches(given_documents(documents)):
             yield from self.facts_in(batch, finder, threshold, counts)
-        note_crowded(counts)
+        note_losses(counts)
 
     def facts_in(
         self, batch: Sequence[object], finder: MentionFinder, threshold: float, counts: Counter[str]
     ) -> list[Fact]:
+        for relation in self.relations:
+            kinds = (*relation.head_types, *relation.tail_types)
+            counts.update(f"wanted/{plain_type(kind)}" for kind in kinds)
         documents = [each for each in batch if isinstance(each, Document)]
         sentences = finder.candidates(documents, counts)
-        return list(find_facts(sentences, self._embed, self.known, threshold))
+        return list(
+            find_facts(sentences, partial(self._embed, counts=counts), self.known, threshold)
+        )
 
     @cached_property
     def _encoder(self) -> Encoder:
         return Encoder.on_device(self.model.network.requires_grad_(False), self.precision)
 
-    def _embed(self, pairs: Sequence[Example]) -> Tensor:
-        return self.model.embed(self._encoder, pairs).cpu()
+    def _embed(self, pairs: Sequence[Example], counts: Counter[str]) -> Tensor:
+        sequences = self.model.encoding.bare(pairs)
+        counts["shortened"] += sum(sequence.shortened for sequence in sequences)
+        return embed(self._encoder, sequences, World()).cpu()
 
     def _learn(self, relation: Relation) -> None:
         self.known.entries[relation.label] = relation, self.model.prototype(self._encoder, relation)
 
     def _passed_by(self, negatives: Sequence[Example], share: float) -> float:
-        scores = similarity(self._embed(negatives), self.known.prototypes).amax(1)
+        scores = similarity(self._embed(negatives, Counter()), self.known.prototypes).amax(1)
         return round(float(scores.quantile(1 - share)), 4)
-
-
-def note_crowded(counts: Counter[str]) -> None:
-    if crowded := counts["crowded"]:
-        note(
-            f"in {crowded:,} sentences, only the closest {MAX_PAIRS_PER_SENTENCE:,} pairs were read"
-        )
 
 
 def _examples(given: Iterable[str | Example], relation: str | None) -> tuple[Example, ...]:

@@ -7,10 +7,11 @@ from functools import lru_cache
 from pathlib import Path
 
 from kshot.configs.schema import Precision
+from kshot.data_pipeline.entity_types import plain_type
 from kshot.data_pipeline.extraction.candidates import Candidate, candidates, sentence_spans
 from kshot.data_pipeline.extraction.entities import EntityList, linked
+from kshot.data_pipeline.readers.entities import read_entities
 from kshot.data_pipeline.readers.files import files_at
-from kshot.data_pipeline.readers.graph import read_entities
 from kshot.data_pipeline.records import Document, Entity, Mention, Span
 from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import resolve_model
@@ -51,6 +52,7 @@ class MentionFinder:
             else:
                 mentions = linked(document.mentions, names)
             counts["mentions"] += len(mentions)
+            counts.update(f"type/{plain_type(each.type)}" for each in mentions if each.type)
             yield from candidates(document, spans, mentions, counts)
 
     def _tagged(

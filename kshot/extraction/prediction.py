@@ -1,6 +1,6 @@
 """`kshot predict` with a relation model: in this process, or on a cluster through Ray Data."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from kshot.cluster.session import cluster_address, connected
 from kshot.configs.errors import InputError
 from kshot.configs.schema import Precision
 from kshot.console import note, showing_progress
-from kshot.data_pipeline.extraction.merging import merge_facts
+from kshot.data_pipeline.extraction.merging import are_in_graph, merge_facts
 from kshot.data_pipeline.readers.files import files_at
 from kshot.data_pipeline.readers.graph import graph_parts
 from kshot.data_pipeline.readers.parts import BROKEN, RECORDS, Broken, settle_broken, strictly
@@ -19,12 +19,13 @@ from kshot.data_pipeline.readers.relations import read_examples
 from kshot.data_pipeline.records import Document, Fact, Triple
 from kshot.data_pipeline.storage import Location
 from kshot.extraction.documents import in_batches, stored_documents
-from kshot.extraction.extractor import RelationExtractor, note_crowded
+from kshot.extraction.extractor import RelationExtractor
 from kshot.extraction.mentions import MentionFinder, entity_list
+from kshot.extraction.notes import note_losses
 from kshot.trainer.progress import Progress
 
 _MAX_BROKEN = 0.01
-_JUDGED_AFTER = 1000
+_JUDGED_WITHIN = 1000
 
 
 @dataclass
@@ -75,15 +76,19 @@ def predict_facts(
             results = map(extraction, batches())
         show = stack.enter_context(showing_progress())
         for facts, more in results:
+            is_early = counts[RECORDS] < _JUDGED_WITHIN
             counts += more
-            if counts[RECORDS] >= _JUDGED_AFTER and counts[BROKEN] == counts[RECORDS]:
+            if is_early and counts[BROKEN] > _MAX_BROKEN * _JUDGED_WITHIN:
                 break
             counts["facts"] += len(facts)
             show(Progress("read documents", counts[RECORDS], None))
             yield from facts
-    if shown := settle_broken(counts, _MAX_BROKEN):
+    if shown := settle_broken(counts, max_share=1):
+        # Later on, stopping would throw away more than it saves.
+        if is_early and counts[BROKEN] > _MAX_BROKEN * counts[RECORDS]:
+            raise InputError(f"{shown[0]} ({counts[BROKEN]:,} of {counts[RECORDS]:,} are broken)")
         note("\n  ".join([f"skipped {counts[BROKEN]:,} broken documents, such as", *shown]))
-    note_crowded(counts)
+    note_losses(counts)
     note(
         f"{counts[RECORDS]:,} documents, {counts['mentions']:,} mentions, {counts['facts']:,} facts"
     )
@@ -92,19 +97,29 @@ def predict_facts(
 def merged_rows(
     facts: Iterator[Fact], extraction: Extraction, triples: str | None
 ) -> Iterator[dict[str, Any]]:
-    graph, language = None, extraction.language
-    if triples:
-        files = files_at(Location.of(triples))
-        if missing := [file for file in files if not file.is_file()]:  # now, not hours later
-            raise InputError(f"{missing[0]}: no such file")
-        parts = (part for file in files for part in graph_parts(file, "triples", language))
-        graph = (record for record in strictly(parts) if isinstance(record, Triple))
-    listed = entity_list(extraction.entities, language) if triples and extraction.entities else None
     # From a copy: a model that is loaded here must not be sent to the cluster.
-    symmetric = {each.label for each in replace(extraction).extractor.relations if each.symmetric}
-    for best, mentions, in_graph in merge_facts(facts, symmetric, graph, listed):
-        is_new = {} if in_graph is None else {"new": not in_graph}
-        yield best._asdict() | {"count": mentions} | is_new
+    extractor = replace(extraction).extractor
+    symmetric = {each.label for each in extractor.relations if each.symmetric}
+    names = {label: each.name for label, each in extractor.model.card.descriptions.items()}
+    del extractor
+    if not triples:
+        yield from (m.best._asdict() | {"count": m.mentions} for m in merge_facts(facts, symmetric))
+        return
+    graph = partial(_triples, triples, extraction.language)
+    deque(graph(), maxlen=0)  # a mistake in it shows now, and not hours later
+    listed = entity_list(extraction.entities, extraction.language) if extraction.entities else None
+    merged = merge_facts(facts, symmetric)
+    known = are_in_graph([each.best for each in merged], graph(), symmetric, names, listed)
+    if merged and not any(known):
+        note(f"{triples} has none of these triples; does it spell entities and relations alike?")
+    for (best, mentions), is_known in zip(merged, known, strict=True):
+        yield best._asdict() | {"count": mentions, "new": not is_known}
+
+
+def _triples(path: str, language: str) -> Iterator[Triple]:
+    files = files_at(Location.of(path))
+    parts = (part for file in files for part in graph_parts(file, "triples", language))
+    return (record for record in strictly(parts) if isinstance(record, Triple))
 
 
 def _batches(documents: Location, column: str | None) -> Iterator[list[Document | Broken]]:

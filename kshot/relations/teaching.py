@@ -41,7 +41,7 @@ class Teach(Stage[RelationSettings, Labelled]):
     name, folder_name, doing = "teach", "model", "encoding the relations of support"
 
     @cached_property
-    def output(self) -> _SavedRelations:  # type: ignore[override]
+    def output(self) -> _SavedRelations:
         return _SavedRelations(self.folder, self.fingerprint())
 
     def fingerprint(self) -> Fingerprint:

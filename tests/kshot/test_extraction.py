@@ -69,7 +69,7 @@ def test_a_symmetric_relation_comes_once_in_reading_order(empty):
 
 
 def test_a_documents_own_mentions_and_id_are_used(empty):
-    mentions = [[0, 2, "PER"], {"start": 7, "end": 9, "label": "ORG", "id": "Q7"}]
+    mentions = [[0, 2, "PER"], {"start": 7, "end": 9, "label": "ORG", "id": "T1", "kb_id": "Q7"}]
     document = {"id": "a", "text": "Al and Bo and Cy", "mentions": mentions}
     (fact,) = empty.add("r", head="ORG").extract([document], entities=["Cy"])
     assert (fact.document, fact.head, fact.head_id, fact.tail) == ("a", "Bo", "Q7", "Al")
@@ -77,16 +77,36 @@ def test_a_documents_own_mentions_and_id_are_used(empty):
         empty.extract([document | {"mentions": [[0, 99]]}])
 
 
+@pytest.mark.parametrize("other", [["Al", "Bo"], [], {"hashtags": []}, [{"name": "Al"}]])
+def test_a_field_that_holds_no_spans_is_ignored(empty, other):
+    (fact,) = empty.add("r", symmetric=True).extract(
+        {"text": "Al, Bo", "entities": other}, entities=["Al", "Bo"]
+    )
+    assert fact[:3] == ("Al", "r", "Bo")
+
+
+def test_types_match_in_their_usual_spellings_or_are_named(empty, capsys):
+    empty.add("r", head="company", tail="Person").add("s", head="political party")
+    assert [fact[:3] for fact in empty.extract(TEXT, entities=NAMES)] == [("Ünité", "r", "Zoë")]
+    assert "no mention has the type political party" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("text", "documents"), [("Al Bo\r\nAl Bo\r\n", 2), ("Al\nBo\n\nAl\n", 1)])
+def test_a_text_file_holds_paragraphs_or_else_lines(relation_model, tmp_path, text, documents):
+    for name, content in {"in.txt": text, "names.txt": "Al\nBo", "r.md": "# r"}.items():
+        (tmp_path / name).write_text(content)
+    options = "--entities", tmp_path / "names.txt", "--support", tmp_path / "r.md", "--threshold=-2"
+    rows = predict(relation_model, tmp_path / "in.txt", *options)
+    assert [row["document"] for row in rows] == ["in.txt#1", "in.txt#2"][:documents]
+
+
 def test_a_tagger_finds_mentions(empty, bert, tmp_path):
     tagger = AutoModelForTokenClassification.from_pretrained(bert, id2label={0: "O", 1: "B-PER"})
     tagger.classifier.bias.data[1] = 99  # every word is a name
     tagger.save_pretrained(tmp_path)
     AutoTokenizer.from_pretrained(bert).save_pretrained(tmp_path)
-    facts = empty.add("r", symmetric=True, head="PER").extract("Hi!\n\nZoë met", ner=tmp_path)
-    assert [(fact.head_span, fact.tail_span) for fact in facts] == [
-        ((0, 2), (2, 3)),
-        ((5, 8), (9, 12)),
-    ]
+    facts = empty.add("r", symmetric=True, head="PER").extract("Hi!\n\nZoë met 😀", ner=tmp_path)
+    assert [(fact.head_span, fact.tail_span) for fact in facts] == [((5, 8), (9, 12))]
     with pytest.raises(InputError, match="not a token-classification model"):
         empty.extract("Hi", ner=bert)
 
@@ -121,7 +141,7 @@ def test_a_threshold_is_refitted_from_negatives(extractor):
     negatives = [line[2:] for line in (SAMPLE / "train_unrelated.md").read_text().splitlines()[1:]]
     threshold = extractor.fit_threshold(negatives, false_alarms=0.1).threshold
     pairs = (plain.pair_vector(extractor.model, marked_example(each, None)) for each in negatives)
-    assert sum((extractor.known.prototypes @ pair).max() > threshold for pair in pairs) == 4
+    assert sum((extractor.known.prototypes @ pair).max() > threshold for pair in pairs) == 5
 
 
 def test_the_command_gives_the_same_facts_and_merges_them(relation_model, extractor, tmp_path):

@@ -72,7 +72,7 @@ def test_all_relations_at_once_equal_a_plain_evaluation(relation_model, score, e
     assert (scores["seen"]["relations"], scores["unseen"]["count"]) == (12, 0)
 
     with_none = kshot.evaluate(relation_model, SAMPLE / "train*", **options)
-    assert (with_none["pairs"], list(with_none["relations"])) == (len(examples) + 40, names)
+    assert (with_none["pairs"], list(with_none["relations"])) == (len(examples) + 45, names)
     assert with_none["recall"] == scores["recall"]
     assert with_none["precision"] < scores["precision"]
 

@@ -41,3 +41,11 @@ def test_an_unusable_model_is_refused(bert, tmp_path, damage, message):
 def test_a_length_past_the_models_positions_is_refused(roberta):
     with pytest.raises(InputError, match="at most 129 tokens"):
         RelationModel.load(Location.of(roberta), {}, max_length=130)
+
+
+def test_a_description_stored_without_a_name_is_read(bert, tmp_path):
+    shutil.copytree(bert, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "kshot.json").write_text(
+        '{"format": 1, "task": "relations", "descriptions": {"a": "b"}}'
+    )
+    assert RelationModel.load(Location.of(tmp_path), {}).card.descriptions == {"a": ("", "b")}

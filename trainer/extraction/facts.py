@@ -6,6 +6,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from kshot.data_pipeline.entity_types import plain_type
 from kshot.data_pipeline.extraction.candidates import Candidate
 from kshot.data_pipeline.records import Example, Fact, Relation
 from kshot.trainer.extraction.decision import decide
@@ -66,7 +67,7 @@ def _portions(
 def _takes(relation: Relation, head: str, tail: str) -> bool:
     """A mention with no type fits any."""
     return all(
-        not kind or not types or kind.casefold() in map(str.casefold, types)
+        not kind or not types or plain_type(kind) in map(plain_type, types)
         for kind, types in ((head, relation.head_types), (tail, relation.tail_types))
     )
 

@@ -64,5 +64,5 @@ class RelationSet:
 def weights_checksum(network: nn.Module) -> str:
     digest = hashlib.sha256()
     for _, weight in sorted(network.named_parameters()):
-        digest.update(weight.detach().cpu().contiguous().numpy())
+        digest.update(weight.detach().cpu().contiguous().numpy().data)
     return digest.hexdigest()

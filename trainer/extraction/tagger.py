@@ -1,6 +1,7 @@
 """Mentions from a token-classification model."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from transformers import AutoModelForTokenClassification, pipeline
 
@@ -25,14 +26,18 @@ class Tagger:
         tokenizer.split_special_tokens = True  # so that users' text stays text
         longest = min(tokenizer.model_max_length, network.config.max_position_embeddings - 2)
         tokenizer.model_max_length = longest
+        # Without such marks, the pipeline would take a comma for part of the word before it.
+        marks_subwords = getattr(
+            tokenizer.backend_tokenizer.model, "continuing_subword_prefix", None
+        )
         self._device = current_device()
         self._dtype = compute_dtype(precision, self._device)
-        self._pipeline = pipeline(
+        self._pipeline: Any = pipeline(
             "token-classification",
             network,
             tokenizer=tokenizer,
             device=self._device,
-            aggregation_strategy="first",
+            aggregation_strategy="first" if marks_subwords else "simple",
             stride=longest // 8,
             batch_size=_SENTENCES_AT_ONCE[self._device.type],
         )
@@ -43,7 +48,14 @@ class Tagger:
             tagged = dict(
                 zip(by_length, self._pipeline(by_length) if by_length else [], strict=True)
             )
-        return [
-            [Mention(each["start"], each["end"], each["entity_group"]) for each in tagged[sentence]]
-            for sentence in sentences
-        ]
+        return [_mentions(sentence, tagged[sentence]) for sentence in sentences]
+
+
+def _mentions(sentence: str, groups: list[dict[str, Any]]) -> list[Mention]:
+    """A tagger often takes a sign that it has never seen, such as an emoji, for a name."""
+    mentions = []
+    for group in groups:
+        words = sentence[group["start"] : group["end"]].lstrip()
+        if any(map(str.isalnum, words)):
+            mentions.append(Mention(group["end"] - len(words), group["end"], group["entity_group"]))
+    return mentions

@@ -18,7 +18,6 @@ from kshot.trainer.cards import RelationCard, relation_card
 from kshot.trainer.diagnosis import Evaluation
 from kshot.trainer.encoder import Encoder
 from kshot.trainer.engine import Tensors
-from kshot.trainer.inference import embed
 from kshot.trainer.pretrained import add_tokens, check_model, load_model, save_model
 from kshot.trainer.progress import OnProgress, ignore_progress
 from kshot.trainer.relations.scoring import NoneOfTheAbove, play_episodes
@@ -60,9 +59,6 @@ class RelationModel:
 
     def pool(self, examples: Sequence[Example]) -> ExamplePool:
         return ExamplePool(examples, self.encoding, self.card.descriptions, self.card.method)
-
-    def embed(self, encoder: Encoder, pairs: Sequence[Example]) -> Tensor:
-        return embed(encoder, self.encoding.bare(pairs), World())
 
     def prototype(self, encoder: Encoder, relation: Relation) -> Tensor:
         label, examples = relation.label, np.arange(len(relation.examples))

@@ -1,5 +1,6 @@
 """N-way K-shot accuracy. A sentence is encoded at most once bare and once with its prompt."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -97,9 +98,8 @@ def interval_of(values: Tensor) -> float:
     """Half the width of the 95% interval of their mean."""
     if len(values) < 2:
         return 0.0
-    return round(
-        float(stdtrit(len(values) - 1, 0.975) * values.double().std()) / len(values) ** 0.5, 5
-    )
+    error = values.double().std().item() / math.sqrt(len(values))
+    return round(float(stdtrit(len(values) - 1, 0.975)) * error, 5)
 
 
 def _in_parts(

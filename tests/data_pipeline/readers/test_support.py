@@ -1,7 +1,7 @@
 import pytest
 
 from kshot import InputError
-from kshot.data_pipeline.readers.graph import read_entities
+from kshot.data_pipeline.readers.entities import read_entities
 from kshot.data_pipeline.readers.support import read_relations
 from kshot.data_pipeline.records import Example, Relation, Wording
 
@@ -14,7 +14,7 @@ symmetric: Yes
 * {Zoë} wed [Bo] \\[1\\] in C:\\x
 #1 fan [Al] wed {Cy}
 
-# rival
+## rival
 """
 
 
@@ -27,6 +27,10 @@ def test_a_file_as_a_person_writes_it(saved):
         Relation("wed", Wording("", "married: at any time"), examples, ("PER", "Person"), (), True),
         Relation("rival", Wording("foe")),
     ]
+
+
+def test_headings_alone_are_relations_unless_they_say_none(saved):
+    assert read_relations(saved("# a\n# b\n# No relation"), {}) == [Relation("a"), Relation("b")]
 
 
 @pytest.mark.parametrize(
@@ -56,6 +60,9 @@ def test_a_mistake_names_its_line(saved, line, message):
         ("a.csv", "Name\nAl\nBo\n", [("Al", "Al", ""), ("Bo", "Bo", "")]),
         ("a.csv", "People\nName;Type\nAl;PER\n", [("Al", "Al", "PER")]),
         ("a.csv", "type,id,name\nPER,Q1,Al\n", [("Q1", "Al", "PER")]),
+        ("a.csv", "Al,PER\nAcme,ORG\n", [("Al", "Al", "PER"), ("Acme", "Acme", "ORG")]),
+        ("a.csv", "entity,type\nAl,drug\n", [("Al", "Al", "drug")]),
+        ("a.csv", "id,label\nQ1,Al\n", [("Q1", "Al", "")]),
         ("a.txt", "Q1\tAl\n", [("Q1", "Al", "")]),
     ],
 )
