@@ -28,6 +28,7 @@ _SAME_EVERYWHERE = (
     "transformers",
 )
 _SECONDS_TO_ANSWER = 120
+_SHARE_IT = "use a folder that all nodes mount at the same path, or a bucket"
 
 
 def check_libraries() -> None:
@@ -52,8 +53,7 @@ def check_libraries() -> None:
                 )
 
 
-def check_storage(output: Location, inputs: Mapping[str, Source]) -> None:
-    """`inputs` are files, folders and names on the hub, by their keys."""
+def check_output(output: Location) -> None:
     marker = output / f".kshot-check-{uuid.uuid4().hex}"
     try:
         is_new = not output.exists()
@@ -61,33 +61,46 @@ def check_storage(output: Location, inputs: Mapping[str, Source]) -> None:
     except OSError as error:
         raise InputError(f"cannot write to {output}: {error}") from None
     try:
-        problems = _ask(partial(_storage_problem, marker, inputs))
+        _raise_any(partial(_output_problem, marker))
     finally:
         marker.remove_folder()
         if is_new:
             output.remove_if_empty()
-    for node in filter(problems.get, problems):
-        raise InputError(f"{node} {problems[node]}")
 
 
-def _storage_problem(marker: Location, inputs: Mapping[str, Source]) -> str | None:
-    from huggingface_hub import hf_hub_download
+def check_inputs(inputs: Mapping[str, Source]) -> None:
+    """`inputs` are files, folders and names on the hub, by their keys."""
+    _raise_any(partial(_input_problem, inputs))
 
-    advice = "use a folder that all nodes mount at the same path, or a bucket"
-    doing = f"write to {marker.parent}"
+
+def _output_problem(marker: Location) -> str | None:
     try:
         if not marker.exists():
-            return f"does not share the output {marker.parent}; {advice}"
+            return f"does not share the output {marker.parent}; {_SHARE_IT}"
         (marker / uuid.uuid4().hex).write(b"")
-        for key, source in inputs.items():
-            doing = f"read {key}={source}"
+    except (OSError, ValueError) as error:
+        return f"cannot write to {marker.parent}: {error}"
+    return None
+
+
+def _input_problem(inputs: Mapping[str, Source]) -> str | None:
+    from huggingface_hub import hf_hub_download
+
+    for key, source in inputs.items():
+        try:
             if isinstance(source, str):
                 hf_hub_download(source, "config.json")
             elif not source.exists():
-                return f"cannot find {key}={source}; {advice}"
-    except (OSError, ValueError) as error:
-        return f"cannot {doing}: {error}"
+                return f"cannot find {key}={source}; {_SHARE_IT}"
+        except (OSError, ValueError) as error:
+            return f"cannot read {key}={source}: {error}"
     return None
+
+
+def _raise_any(problem_of_node: Callable[[], str | None]) -> None:
+    for node, problem in _ask(problem_of_node).items():
+        if problem:
+            raise InputError(f"{node} {problem}")
 
 
 def _ask(question: Callable[[], T]) -> dict[str, T]:

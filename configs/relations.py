@@ -2,7 +2,14 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from kshot.configs.schema import MaxLength, Optimization, Share, TrainingSettings
 from kshot.configs.sections import ONE_OR_MANY, Section
@@ -73,10 +80,12 @@ class WideEpisodes(Finetune):
     temperature: PositiveFloat
     threshold: Share
     description_dropout: Share
+    phrase_weight: NonNegativeFloat
 
     @property
     def sentences(self) -> int:
-        return 3 * self.way + self.negatives
+        """In one step, at least."""
+        return 4 * self.way
 
 
 class Evaluate(Section):

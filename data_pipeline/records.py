@@ -64,6 +64,10 @@ class Example(NamedTuple):
     tail: Span
     relation: str | None = None
 
+    def reverse(self) -> "Example":
+        """With no relation, as it seldom has the same."""
+        return Example(self.text, self.tail, self.head)
+
     def marked(self) -> str:
         """For a person to read: the head in [brackets] and the tail in {braces}."""
         text = self.text

@@ -74,10 +74,11 @@ class RayExecutor(Executor):
     def check_cluster(self) -> None:
         self.connect()
 
-        from kshot.cluster.checks import check_libraries, check_storage
+        from kshot.cluster.checks import check_inputs, check_libraries, check_output
 
         check_libraries()
-        check_storage(Location.of(self._settings.output), _inputs(self._settings))
+        check_output(Location.of(self._settings.output))
+        check_inputs(_inputs(self._settings))
 
     def compute(self, work: Callable[[OnProgress], T], on_progress: OnProgress) -> T:
         if not self._on_cluster:

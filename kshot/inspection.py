@@ -18,7 +18,7 @@ from kshot.evaluation import describe_run
 from kshot.pipeline import CONFIG
 from kshot.stage import METRICS
 from kshot.texts.prediction import load_text_model, texts_for
-from kshot.trainer.cards import Card, ProbeCard, PromptCard, RelationCard, read_card
+from kshot.trainer.cards import RELATIONS, Card, ProbeCard, PromptCard, RelationCard, read_card
 
 _SHOWN = 3
 _SOME_TEXTS = ("The parcel came a week late.", "It was not on time.")
@@ -87,9 +87,15 @@ def _model(
 
 def _relation_model(folder: Location, card: RelationCard, data: str | None) -> Iterator[str]:
     yield f"Relations: {len(card.pretrained_on)} pre-trained, {len(card.finetuned_on)} fine-tuned"
+    if (folder / RELATIONS).exists():
+        from kshot.trainer.extraction.relation_set import RelationSet
+
+        yield "Saved to extract"
+        for relation in RelationSet.load(folder / RELATIONS).relations:
+            yield f"  {_quoted(relation.label)}, from {len(relation.examples)} example(s)"
     examples = read_examples(Location.of(data))[:_SHOWN] if data else [_SOME_EXAMPLE]
     tokenizer = load_tokenizer(folder)
-    encoding = RelationEncoding(tokenizer, card.max_length)
+    encoding = RelationEncoding(tokenizer, card.max_length, card.markers)
     pool = ExamplePool(examples, encoding, card.descriptions, card.method)
     for index, example in enumerate(examples):
         yield f"{_quoted(example.marked())} ({example.relation})"

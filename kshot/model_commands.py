@@ -8,7 +8,6 @@ from typing import Annotated, Any, TextIO, cast
 
 import typer
 
-from kshot.configs.errors import InputError
 from kshot.configs.loading import parse_overrides
 from kshot.configs.schema import Precision
 
@@ -80,15 +79,13 @@ def predict(
     """Classify texts, or extract relations from documents, into JSON Lines."""
     from kshot.configs.paths import absolute, absolute_model
     from kshot.data_pipeline.storage import Location
-    from kshot.trainer.cards import RelationCard, read_card
+    from kshot.trainer.cards import RelationCard, not_a_model, read_card
 
     if not isinstance(read_card(Location.of(model)), RelationCard):
         from kshot.texts.prediction import predict_file
 
         if any([support, entities, ner, threshold, negatives, merge, triples, address]):
-            raise InputError(
-                f"{model} is not the folder of a relation model, as those options need"
-            )
+            raise not_a_model(Location.of(model), "relation model, as those options need")
         _emit(output, lambda: predict_file(model, texts, _columns(columns), precision))
         return
 

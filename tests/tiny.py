@@ -20,7 +20,7 @@ from kshot.data_pipeline.corpus.shards import (
 )
 from kshot.data_pipeline.corpus.tables import SPAN_COLUMNS, table_of
 from kshot.data_pipeline.records import Text
-from kshot.data_pipeline.relations.encoding import RelationEncoding
+from kshot.data_pipeline.relations.encoding import MARKERS, RelationEncoding
 from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import load_tokenizer
 
@@ -120,10 +120,9 @@ def _byte_pairs(text, folder):
     return transformers.RobertaTokenizer.from_pretrained(folder)
 
 
-def encoding_of(model, max_length=64):
-    return RelationEncoding(
-        load_tokenizer(Location.of(model) if isinstance(model, Path) else model), max_length
-    )
+def encoding_of(model, max_length=64, markers=MARKERS):
+    source = Location.of(model) if isinstance(model, Path) else model
+    return RelationEncoding(load_tokenizer(source), max_length, markers)
 
 
 def make_shards(folder, model, examples_by_shard):

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
 
 from kshot.configs.errors import InputError, first_problem
 from kshot.configs.relations import Method
@@ -10,7 +10,7 @@ from kshot.configs.schema import MaxLength
 from kshot.configs.texts import Columns, Demonstrations, Metric, Prompt
 from kshot.data_pipeline.outputs import check_format
 from kshot.data_pipeline.records import Text, Wording
-from kshot.data_pipeline.relations.encoding import MARKERS
+from kshot.data_pipeline.relations.encoding import ALIKE_MARKERS, MARKERS
 from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import Source
 
@@ -34,12 +34,18 @@ def _worded(stored: object) -> object:
     return Wording("", stored) if isinstance(stored, str) else stored
 
 
+def _known(markers: dict[str, str]) -> dict[str, str]:
+    if markers not in (MARKERS, ALIKE_MARKERS):
+        raise ValueError("these are not kshot's markers")
+    return markers
+
+
 class RelationCard(_Card):
     task: Literal["relations"] = "relations"
     method: Method = "lpd"
     threshold: float | None = None
     """The score that parts a relation from none, if training set one."""
-    markers: dict[str, str] = MARKERS
+    markers: Annotated[dict[str, str], AfterValidator(_known)] = MARKERS
     max_length: MaxLength = 128
     pretrained_on: list[str] = []
     finetuned_on: list[str] = []
@@ -99,6 +105,11 @@ def read_card(source: Source) -> Card | None:
         return _CARDS.validate_python(content)
     except ValidationError as error:
         raise InputError(f"{source / CARD}: {first_problem(error)}") from None
+
+
+def not_a_model(folder: Location, kind: str) -> InputError:
+    inside = f"; try {folder / 'model'}" if (folder / "model").exists() else ""
+    return InputError(f"{folder} is not the folder of a {kind}{inside}")
 
 
 def relation_card(source: Source) -> RelationCard:

@@ -17,7 +17,7 @@ pretrain:
   clip: 1.0
 
 finetune:
-  steps: 450
+  steps: 720
   way: 40
   negatives: 14
   max_length: 128
@@ -25,8 +25,9 @@ finetune:
   threshold: 0.5
   prompt_dropout: 0.4
   description_dropout: 0.3
+  phrase_weight: 0.15
   dev_every: 100
-  lr: 5.0e-5
+  lr: 4.0e-5
   warmup: 0.1
   weight_decay: 0.01
   clip: 1.0

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from itertools import chain
 from typing import NamedTuple, TypeVar
 
 from pydantic import ValidationError
@@ -84,20 +85,23 @@ def attempt(parse: Callable[..., list[T]], value: object, file: str, line: int) 
 
 def read_parts(parts: Iterable[Part[T]]) -> tuple[list[T], Counter[str]]:
     """What they hold, and the counts of their records."""
-    found: list[T] = []
-    broken, whole = [], 0
-    for part in parts:
-        for record in part():
-            if isinstance(record, Broken):
-                broken.append(f"{BROKEN}/{record.message}")
-            else:
-                found += record
-                whole += 1
-    counts = Counter({RECORDS: whole + len(broken), BROKEN: len(broken)})
-    counts.update(broken[:_SHOWN])
-    if len(broken) > _CLEARLY_WRONG and not whole:  # no need to read on for hours
+    whole, counts = sift(record for part in parts for record in part())
+    if counts[BROKEN] > _CLEARLY_WRONG and not whole:  # no need to read on for hours
         settle_broken(counts, 0)
-    return found, counts
+    return list(chain.from_iterable(whole)), counts
+
+
+def sift(records: Iterable[T | Broken]) -> tuple[list[T], Counter[str]]:
+    """The whole records, and the counts of all."""
+    whole, broken = [], []
+    for record in records:
+        if isinstance(record, Broken):
+            broken.append(f"{BROKEN}/{record.message}")
+        else:
+            whole.append(record)
+    counts = Counter({RECORDS: len(whole) + len(broken), BROKEN: len(broken)})
+    counts.update(broken[:_SHOWN])
+    return whole, counts
 
 
 def strictly(parts: Iterable[Part[T]]) -> Iterator[T]:
@@ -108,15 +112,16 @@ def strictly(parts: Iterable[Part[T]]) -> Iterator[T]:
         yield from record
 
 
-def settle_broken(counts: Mapping[str, int], max_share: float) -> list[str]:
-    """Raises if too many records are broken, and else says which."""
+def settle_broken(
+    counts: Mapping[str, int], max_share: float, key: str = "corpus.max_broken"
+) -> list[str]:
+    """Raises if too many records are broken, and else says which. `key` sets the share."""
     broken, total = counts.get(BROKEN, 0), counts.get(RECORDS, 0)
     named = [name.partition("/")[2] for name in counts if name.startswith(f"{BROKEN}/")]
     shown = sorted(named, key=lambda message: (len(message.partition(": ")[0]), message))[:_SHOWN]
     if broken > max_share * total:
-        raise InputError(
-            f"{shown[0]} ({broken:,} of {total:,} records are broken; see corpus.max_broken)"
-        )
+        advice = f"; see {key}" if key else ""
+        raise InputError(f"{shown[0]} ({broken:,} of {total:,} records are broken{advice})")
     return shown
 
 

@@ -31,6 +31,8 @@ MARKERS = {
     "tail_end": "[/E2]",
     "blank": "[BLANK]",
 }
+ALIKE_MARKERS = MARKERS | {"tail_start": MARKERS["head_start"], "tail_end": MARKERS["head_end"]}
+"""With these a pair and its reverse have the same ids, and differ in their readout's order."""
 _FRAME_TOKENS = 6  # [CLS], [SEP] and the four markers
 
 
@@ -45,8 +47,10 @@ class Tokenized(NamedTuple):
 class RelationEncoding:
     """Holds only plain data, so that workers can unpack it without importing transformers."""
 
-    def __init__(self, tokenizer: TokenizersBackend, max_length: int) -> None:
-        """Adds the markers to `tokenizer` unless it has them."""
+    def __init__(
+        self, tokenizer: TokenizersBackend, max_length: int, markers: Mapping[str, str] = MARKERS
+    ) -> None:
+        """Adds all markers to `tokenizer` unless it has them."""
         known_before = len(tokenizer)
         tokenizer.add_tokens(list(MARKERS.values()), special_tokens=True)
         backend = tokenizer.backend_tokenizer
@@ -59,9 +63,12 @@ class RelationEncoding:
         ]
         self._cls: int = tokenizer.cls_token_id
         self._sep: int = tokenizer.sep_token_id
-        *self._markers, self._blank = map(tokenizer.get_added_vocab().__getitem__, MARKERS.values())
+        added = tokenizer.get_added_vocab()
+        *self._markers, self._blank = (added[markers[role]] for role in MARKERS)
         self._tokenizer = TextOnly.of(tokenizer)
-        starts = zip([*self._markers, self._blank], self._stand_ins(backend), strict=True)
+        starts = zip(
+            map(added.__getitem__, MARKERS.values()), self._stand_ins(backend), strict=True
+        )
         self.new_tokens = {marker: like for marker, like in starts if marker >= known_before}
         """The markers that the model lacks, each with the token to copy its embedding from."""
 
@@ -98,9 +105,12 @@ class RelationEncoding:
         return np.setdiff1d(np.arange(self.vocabulary_size), self.special_ids)
 
     def prompt(self, words: str) -> list[int]:
+        return self.prompt_from(self._tokenizer(words))
+
+    def prompt_from(self, ids: list[int]) -> list[int]:
         """Within half of the length."""
         colon = self._tokenizer(" :")
-        return [*self._tokenizer(words)[: self.max_length // 2 - len(colon)], *colon]
+        return [*ids[: self.max_length // 2 - len(colon)], *colon]
 
     def alone(self, prompt: Sequence[int]) -> Encoded:
         """A prompt with no example: its sentence is two blank mentions."""
@@ -116,7 +126,7 @@ class RelationEncoding:
         blank_head: bool = False,
         blank_tail: bool = False,
     ) -> Encoded:
-        """The readout is the places of `[E1]` and `[E2]`."""
+        """The readout is the places of the markers that open the head and the tail."""
         if blank_head:
             sentence = _blanked(sentence, sentence.head, self._blank)
         if blank_tail:
@@ -128,19 +138,20 @@ class RelationEncoding:
         head_start, head_end, tail_start, tail_end = self._markers
         # Where markers meet, one mention closes before the next opens.
         insertions = [
-            (head[0], 1, head_start),
-            (head[1], 0 if head[1] > head[0] else 2, head_end),
-            (tail[0], 1, tail_start),
-            (tail[1], 0 if tail[1] > tail[0] else 2, tail_end),
+            (head[0], 1, head_start, head, "head"),
+            (head[1], 0 if head[1] > head[0] else 2, head_end, head, ""),
+            (tail[0], 1, tail_start, tail, "tail"),
+            (tail[1], 0 if tail[1] > tail[0] else 2, tail_end, tail, ""),
         ]
-        ids, copied = [self._cls, *prompt], 0
-        for place, _, marker in sorted(insertions):
+        ids, copied, opening = [self._cls, *prompt], 0, {}
+        for place, _, marker, _, role in sorted(insertions):
             ids += words[copied:place]
+            opening[role] = len(ids)
             ids.append(marker)
             copied = place
         ids += words[copied:]
         ids.append(self._sep)
-        return Encoded(ids, (ids.index(head_start), ids.index(tail_start)), shortened)
+        return Encoded(ids, (opening["head"], opening["tail"]), shortened)
 
 
 def wording_of(relation: str, descriptions: Mapping[str, Wording]) -> Wording:

@@ -60,7 +60,7 @@ class ExamplePool:
         numbers = {relation: number for number, relation in enumerate(self.relations)}
         self.labels = np.array([numbers[example.relation] for example in examples], np.int64)
         self.examples, self.encoding, self.method = examples, encoding, method
-        self._sentences = encoding.tokenize(examples)
+        self.sentences = encoding.tokenize(examples)
         wordings = [wording_of(r, descriptions) if r else Wording() for r in self.relations]
         self._prompts = [
             [encoding.prompt(words) if words else [] for words in (self._words(each), each.name)]
@@ -72,7 +72,7 @@ class ExamplePool:
     def encode(self, index: int, prompted: bool, brief: bool = False) -> Encoded:
         """A brief prompt is the relation's name alone."""
         prompt = self._prompts[self.labels[index]][int(brief)] if prompted else []
-        return self.encoding.encode(self._sentences[index], prompt)
+        return self.encoding.encode(self.sentences[index], prompt)
 
     def describe(self, label: int, brief: bool = False) -> Encoded:
         return self.encoding.alone(self._prompts[label][int(brief)])

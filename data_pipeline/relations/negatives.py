@@ -10,8 +10,8 @@ _BETWEEN_ITEMS = re.compile(r"\W*(and|or)?\W*(the)?\W*")
 _MOST_NAMES = 8
 
 
-def hard_negatives(example: Example) -> list[Example]:
-    """First the swapped pair, and then those with another name of the sentence on one side.
+def other_pairs(example: Example) -> list[Example]:
+    """Those with another name of the sentence on one side.
 
     A name in one list with the entity that it would replace may well share its relation.
     """
@@ -21,8 +21,7 @@ def hard_negatives(example: Example) -> list[Example]:
     gaps = (text[before[1] : after[0]] for before, after in pairwise(spans))
     numbers = accumulate((not _BETWEEN_ITEMS.fullmatch(gap) for gap in gaps), initial=0)
     lists = dict(zip(spans, numbers, strict=True))
-    pairs = [(tail, head)]
-    pairs += [(head, name) for name in names[:_MOST_NAMES] if lists[name] != lists[tail]]
+    pairs = [(head, name) for name in names[:_MOST_NAMES] if lists[name] != lists[tail]]
     pairs += [(name, tail) for name in names[:_MOST_NAMES] if lists[name] != lists[head]]
     return [Example(text, *pair) for pair in pairs]
 

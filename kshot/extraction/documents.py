@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 from kshot.data_pipeline.readers.documents import document_parts, from_object
 from kshot.data_pipeline.readers.files import files_at
@@ -12,6 +12,7 @@ from kshot.data_pipeline.storage import Location
 
 Given = str | Mapping[str, Any]
 """A text, or an object with `text`, and optionally `id` and `mentions`."""
+Record = TypeVar("Record", bound=Document | Broken)
 _BATCH_CHARACTERS = 30_000
 
 
@@ -35,7 +36,7 @@ def stored_documents(path: Location, column: str | None) -> Iterator[Document | 
                 yield each._replace(id=place) if is_unnamed else each  # type: ignore[call-arg]
 
 
-def in_batches(documents: Iterable[Document | Broken]) -> Iterator[list[Document | Broken]]:
+def in_batches(documents: Iterable[Record]) -> Iterator[list[Record]]:
     batch, size = [], 0
     for document in documents:
         batch.append(document)

@@ -10,22 +10,20 @@ from torch import Tensor
 
 from kshot.configs.errors import InputError
 from kshot.configs.schema import Precision
-from kshot.data_pipeline.entity_types import plain_type
 from kshot.data_pipeline.readers.relation_file import entity_types, marked_example
 from kshot.data_pipeline.readers.support import read_relations
 from kshot.data_pipeline.records import Document, Example, Fact, Relation, Wording
-from kshot.data_pipeline.relations.negatives import hard_negatives
+from kshot.data_pipeline.relations.negatives import other_pairs
 from kshot.data_pipeline.storage import Location
 from kshot.extraction.documents import Given, given_documents, in_batches
 from kshot.extraction.mentions import Entities, MentionFinder
 from kshot.extraction.notes import note_losses
-from kshot.trainer.cards import RELATIONS, RelationCard, read_card
+from kshot.trainer.cards import RELATIONS, RelationCard, not_a_model, read_card
 from kshot.trainer.encoder import Encoder
 from kshot.trainer.extraction.facts import find_facts
 from kshot.trainer.extraction.relation_set import RelationSet, weights_checksum
-from kshot.trainer.inference import embed
 from kshot.trainer.relations.model import RelationModel
-from kshot.trainer.relations.vectors import similarity
+from kshot.trainer.relations.vectors import embed_pairs, similarity
 from kshot.trainer.world import World
 
 _FALSE_ALARMS = 0.05
@@ -48,14 +46,16 @@ class RelationExtractor:
         """With the relations of the `support` file, or else those saved with the model."""
         folder = model if isinstance(model, Location) else Location.of(model)
         if not isinstance(card := read_card(folder), RelationCard):
-            inside = f"; try {folder / 'model'}" if (folder / "model").exists() else ""
-            raise InputError(f"{folder} is not the folder of a relation model{inside}")
+            raise not_a_model(folder, "relation model")
         file = Location.of(support) if support else folder / RELATIONS
         is_written = support and file.extension != "safetensors"
         written = read_relations(file, card.descriptions) if is_written else []
         extractor = cls(RelationModel.load(folder, {}), precision)
         if not written and (support or file.exists()):
-            extractor.known = RelationSet.load(file, extractor.known.encoder)
+            saved = RelationSet.load(file)
+            if saved.encoder != extractor.known.encoder:
+                raise InputError(f"{file} was made by another encoder; add its relations anew")
+            extractor.known = saved
         for relation in written:
             extractor._learn(relation)
         return extractor
@@ -112,7 +112,7 @@ class RelationExtractor:
             if threshold is not None:
                 return threshold
         examples = [example for relation in self.relations for example in relation.examples]
-        negatives = [pair for example in examples for pair in hard_negatives(example)]
+        negatives = [pair for each in examples for pair in (each.reverse(), *other_pairs(each))]
         if not negatives:
             raise InputError("an lpd model needs a threshold, or relations that have examples")
         return self._passed_by(negatives, _FALSE_ALARMS)
@@ -158,16 +158,12 @@ class RelationExtractor:
         threshold = self.threshold
         for batch in in_batches(given_documents(documents)):
             yield from self.facts_in(batch, finder, threshold, counts)
-        note_losses(counts)
+        note_losses(counts, self.relations)
 
     def facts_in(
-        self, batch: Sequence[object], finder: MentionFinder, threshold: float, counts: Counter[str]
+        self, batch: list[Document], finder: MentionFinder, threshold: float, counts: Counter[str]
     ) -> list[Fact]:
-        for relation in self.relations:
-            kinds = (*relation.head_types, *relation.tail_types)
-            counts.update(f"wanted/{plain_type(kind)}" for kind in kinds)
-        documents = [each for each in batch if isinstance(each, Document)]
-        sentences = finder.candidates(documents, counts)
+        sentences = finder.candidates(batch, counts)
         return list(
             find_facts(sentences, partial(self._embed, counts=counts), self.known, threshold)
         )
@@ -179,7 +175,7 @@ class RelationExtractor:
     def _embed(self, pairs: Sequence[Example], counts: Counter[str]) -> Tensor:
         sequences = self.model.encoding.bare(pairs)
         counts["shortened"] += sum(sequence.shortened for sequence in sequences)
-        return embed(self._encoder, sequences, World()).cpu()
+        return embed_pairs(self._encoder, sequences, World()).cpu()
 
     def _learn(self, relation: Relation) -> None:
         self.known.entries[relation.label] = relation, self.model.prototype(self._encoder, relation)

@@ -23,7 +23,7 @@ Entities = str | Path | Iterable[str] | Mapping[str, str]
 """A file, or names, or each name with its type."""
 
 
-def entity_list(entities: Entities, language: str) -> EntityList:
+def _entity_list(entities: Entities, language: str) -> EntityList:
     if isinstance(entities, str | Path):
         files = files_at(Location.of(entities))
         return EntityList(entity for file in files for entity in read_entities(file, language))
@@ -35,8 +35,8 @@ class MentionFinder:
     def __init__(
         self, entities: Entities | None, ner: str | Path | None, language: str, precision: Precision
     ) -> None:
-        self._list = None if entities is None else entity_list(entities, language)
-        self._ner = ner or (None if self._list else DEFAULT_TAGGER)
+        self.listed = None if entities is None else _entity_list(entities, language)
+        self._ner = ner or (None if self.listed else DEFAULT_TAGGER)
         self._language, self._precision = language, precision
 
     def candidates(
@@ -44,7 +44,7 @@ class MentionFinder:
     ) -> Iterator[list[Candidate]]:
         texts = [document.text for document in documents]
         sentences = [sentence_spans(text, self._language) for text in texts]
-        listed = self._list.find(texts) if self._list else [[] for _ in texts]
+        listed = self.listed.find(texts) if self.listed else [[] for _ in texts]
         tagged = self._tagged(documents, sentences)
         for document, spans, names, tags in zip(documents, sentences, listed, tagged, strict=True):
             if document.mentions is None:

@@ -1,21 +1,22 @@
 """Telling the user what an extraction could not read."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from kshot.console import note
+from kshot.data_pipeline.entity_types import plain_type
 from kshot.data_pipeline.extraction.candidates import MAX_PAIRS_PER_SENTENCE
+from kshot.data_pipeline.records import Relation
 
 
-def note_losses(counts: Counter[str]) -> None:
+def note_losses(counts: Counter[str], relations: Iterable[Relation]) -> None:
     if crowded := counts["crowded"]:
         note(
             f"in {crowded:,} sentences, only the closest {MAX_PAIRS_PER_SENTENCE:,} pairs were read"
         )
     if shortened := counts["shortened"]:
         note(f"{shortened:,} pairs lost context to the length limit")
-    seen, wanted = (
-        {name.removeprefix(kind) for name in counts if name.startswith(kind)}
-        for kind in ("type/", "wanted/")
-    )
+    seen = {name.removeprefix("type/") for name in counts if name.startswith("type/")}
+    wanted = {plain_type(kind) for each in relations for kind in each.head_types + each.tail_types}
     if seen and (missing := sorted(wanted - seen)):
         note(f"no mention has the type {', '.join(missing)}; they have {', '.join(sorted(seen))}")

@@ -8,19 +8,19 @@ from functools import cached_property, partial
 from typing import Any
 
 from kshot.cluster.session import cluster_address, connected
-from kshot.configs.errors import InputError
 from kshot.configs.schema import Precision
 from kshot.console import note, showing_progress
 from kshot.data_pipeline.extraction.merging import are_in_graph, merge_facts
 from kshot.data_pipeline.readers.files import files_at
 from kshot.data_pipeline.readers.graph import graph_parts
-from kshot.data_pipeline.readers.parts import BROKEN, RECORDS, Broken, settle_broken, strictly
+from kshot.data_pipeline.readers.parts import BROKEN, RECORDS, Broken, settle_broken, sift, strictly
 from kshot.data_pipeline.readers.relations import read_examples
 from kshot.data_pipeline.records import Document, Fact, Triple
 from kshot.data_pipeline.storage import Location
+from kshot.data_pipeline.tokenization import Source, resolve_model
 from kshot.extraction.documents import in_batches, stored_documents
 from kshot.extraction.extractor import RelationExtractor
-from kshot.extraction.mentions import MentionFinder, entity_list
+from kshot.extraction.mentions import MentionFinder
 from kshot.extraction.notes import note_losses
 from kshot.trainer.progress import Progress
 
@@ -42,10 +42,14 @@ class Extraction:
     precision: Precision
 
     def __call__(self, batch: Sequence[Document | Broken]) -> tuple[list[Fact], Counter[str]]:
-        broken = [f"{BROKEN}/{each.message}" for each in batch if isinstance(each, Broken)]
-        counts = Counter({RECORDS: len(batch), BROKEN: len(broken)}) + Counter(broken[:3])
+        documents, counts = sift(batch)
         extractor = self.extractor
-        return extractor.facts_in(batch, self._finder, extractor.threshold, counts), counts
+        return extractor.facts_in(documents, self.finder, extractor.threshold, counts), counts
+
+    def inputs(self) -> dict[str, Source]:
+        paths = {key: getattr(self, key) for key in ("model", "support", "negatives", "entities")}
+        inputs: dict[str, Source] = {key: Location.of(path) for key, path in paths.items() if path}
+        return inputs | ({"ner": resolve_model(self.ner)} if self.ner else {})
 
     @cached_property
     def extractor(self) -> RelationExtractor:
@@ -57,7 +61,7 @@ class Extraction:
         return extractor
 
     @cached_property
-    def _finder(self) -> MentionFinder:
+    def finder(self) -> MentionFinder:
         return MentionFinder(self.entities, self.ner, self.language, self.precision)
 
 
@@ -65,13 +69,17 @@ def predict_facts(
     extraction: Extraction, documents: Location, column: str | None, address: str | None
 ) -> Iterator[Fact]:
     batches, counts = partial(_batches, documents, column), Counter[str]()
+    relations, is_early = extraction.extractor.relations, True
     with ExitStack() as stack:
         if cluster_address(address):
             stack.enter_context(connected(address, workers=1))
 
+            from kshot.cluster.checks import check_inputs, check_libraries
             from kshot.cluster.inference import map_in_order
 
-            results = map_in_order(batches, extraction)
+            check_libraries()
+            check_inputs(extraction.inputs() | {"documents": documents})
+            results = map_in_order(batches, replace(extraction))  # without what is loaded here
         else:
             results = map(extraction, batches())
         show = stack.enter_context(showing_progress())
@@ -83,12 +91,10 @@ def predict_facts(
             counts["facts"] += len(facts)
             show(Progress("read documents", counts[RECORDS], None))
             yield from facts
-    if shown := settle_broken(counts, max_share=1):
-        # Later on, stopping would throw away more than it saves.
-        if is_early and counts[BROKEN] > _MAX_BROKEN * counts[RECORDS]:
-            raise InputError(f"{shown[0]} ({counts[BROKEN]:,} of {counts[RECORDS]:,} are broken)")
+    # Later on, stopping would throw away more than it saves.
+    if shown := settle_broken(counts, _MAX_BROKEN if is_early else 1, key=""):
         note("\n  ".join([f"skipped {counts[BROKEN]:,} broken documents, such as", *shown]))
-    note_losses(counts)
+    note_losses(counts, relations)
     note(
         f"{counts[RECORDS]:,} documents, {counts['mentions']:,} mentions, {counts['facts']:,} facts"
     )
@@ -97,18 +103,15 @@ def predict_facts(
 def merged_rows(
     facts: Iterator[Fact], extraction: Extraction, triples: str | None
 ) -> Iterator[dict[str, Any]]:
-    # From a copy: a model that is loaded here must not be sent to the cluster.
-    extractor = replace(extraction).extractor
+    extractor = extraction.extractor
     symmetric = {each.label for each in extractor.relations if each.symmetric}
     names = {label: each.name for label, each in extractor.model.card.descriptions.items()}
-    del extractor
     if not triples:
         yield from (m.best._asdict() | {"count": m.mentions} for m in merge_facts(facts, symmetric))
         return
     graph = partial(_triples, triples, extraction.language)
     deque(graph(), maxlen=0)  # a mistake in it shows now, and not hours later
-    listed = entity_list(extraction.entities, extraction.language) if extraction.entities else None
-    merged = merge_facts(facts, symmetric)
+    merged, listed = merge_facts(facts, symmetric), extraction.finder.listed
     known = are_in_graph([each.best for each in merged], graph(), symmetric, names, listed)
     if merged and not any(known):
         note(f"{triples} has none of these triples; does it spell entities and relations alike?")

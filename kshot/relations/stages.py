@@ -75,7 +75,7 @@ class Pretrain(TrainingStage[RelationSettings, Labelled]):
         return self.settings.pretrain.pairs
 
     def fingerprint(self) -> Fingerprint:
-        settings = self._values("seed", "precision", "pretrain")
+        settings = self._values("seed", "precision", "method", "pretrain")
         return settings | self._checksums("descriptions") | self._upstream()
 
     def run(self, on_progress: OnProgress) -> None:

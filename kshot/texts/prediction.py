@@ -16,7 +16,7 @@ from kshot.data_pipeline.labels import check_parts, targets_of
 from kshot.data_pipeline.readers.texts import read_texts
 from kshot.data_pipeline.records import Text
 from kshot.data_pipeline.storage import Location
-from kshot.trainer.cards import ProbeCard, PromptCard, read_card
+from kshot.trainer.cards import ProbeCard, PromptCard, not_a_model, read_card
 from kshot.trainer.metrics import Predictions, evaluate_texts, on_scale
 
 if TYPE_CHECKING:
@@ -27,8 +27,7 @@ if TYPE_CHECKING:
 def text_card(folder: Location) -> PromptCard | ProbeCard:
     card = read_card(folder)
     if not isinstance(card, PromptCard | ProbeCard):
-        inside = f"; try {folder / 'model'}" if (folder / "model").exists() else ""
-        raise InputError(f"{folder} is not the folder of a text classifier{inside}")
+        raise not_a_model(folder, "text classifier")
     return card
 
 

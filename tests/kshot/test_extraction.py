@@ -123,6 +123,8 @@ def test_the_set_is_saved_with_the_model_and_refused_by_another(extractor, bert,
     extractor.save(tmp_path / "copy")
     copy = RelationExtractor.load(tmp_path / "copy", precision="fp32")
     assert copy.relations == extractor.relations
+    shown = CliRunner().invoke(app, ["inspect", str(tmp_path / "copy")]).stdout
+    assert '"rival of", from 0 example(s)' in shown
     assert copy.extract(TEXTS[:9], entities=ENTITIES) == extractor.extract(
         TEXTS[:9], entities=ENTITIES
     )

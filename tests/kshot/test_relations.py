@@ -6,13 +6,19 @@ from functools import cache
 
 import numpy as np
 import pytest
+import torch
 
 import kshot
 from kshot import InputError, RelationExtractor
 from kshot.data_pipeline.randomness import seeded
+from kshot.data_pipeline.records import Question
 from kshot.data_pipeline.relations.episodes import Task
 from kshot.data_pipeline.storage import Location
+from kshot.trainer.encoder import Encoder
+from kshot.trainer.progress import ignore_progress
 from kshot.trainer.relations.model import RelationModel
+from kshot.trainer.relations.vectors import embed_pairs
+from kshot.trainer.world import World
 from tests import plain
 from tests.tiny import SAMPLE, WIDE
 
@@ -75,6 +81,30 @@ def test_all_relations_at_once_equal_a_plain_evaluation(relation_model, score, e
     assert (with_none["pairs"], list(with_none["relations"])) == (len(examples) + 45, names)
     assert with_none["recall"] == scores["recall"]
     assert with_none["precision"] < scores["precision"]
+
+
+def test_a_pair_and_its_reverse_are_read_once(relation_model, examples):
+    model, read = RelationModel.load(Location.of(relation_model), {}), []
+    pairs = [pair for example in examples[:9] for pair in (example, example.reverse())]
+    encoder = Encoder(model.network).eval()
+    encoder.register_forward_pre_hook(lambda _, packed: read.append(len(*packed)))
+    vectors = embed_pairs(encoder, model.encoding.bare(pairs), World())
+    expected = torch.stack([plain.pair_vector(model, pair) for pair in pairs])
+    torch.testing.assert_close(torch.nn.functional.normalize(vectors), expected)
+    assert sum(read) == 9
+
+
+def test_a_question_may_have_unequal_numbers_of_supports(relation_model, score, examples):
+    (pool, similarity), model = score, RelationModel.load(Location.of(relation_model), {})
+    drawn = pool.draw(seeded(0, "questions"), Task(3, 4, 1), 12).tolist()
+    episodes = [([a[:1], b[:3], c[:4]], c[-1]) for a, b, c in drawn]
+    episodes += [(ways[:2], query) for ways, query in episodes]
+    questions = [
+        Question([[examples[n] for n in shots] for shots in ways], examples[query])
+        for ways, query in episodes
+    ]
+    expected = [np.argmax([similarity(q, shots) for shots in ways]) for ways, q in episodes]
+    assert model.answer(questions, "fp32", ignore_progress) == expected
 
 
 def test_other_relations_need_no_training_and_a_users_own_set_is_kept(bert, tmp_path):

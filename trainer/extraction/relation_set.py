@@ -32,17 +32,15 @@ class RelationSet:
     entries: dict[str, tuple[Relation, Tensor]] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, file: Location, encoder: str) -> Self:
+    def load(cls, file: Location) -> Self:
         try:
             tensors = safetensors.torch.load(file.read())
             check_format(file, int(tensors["format"]), FORMAT)
             header = _Header.model_validate_json(tensors["header"].numpy().tobytes())
         except (safetensors.SafetensorError, KeyError, ValidationError):
             raise InputError(f"{file} is damaged, or not a set of relations") from None
-        if header.encoder != encoder:
-            raise InputError(f"{file} was made by another encoder; add its relations to this one")
         entries = {each.label: (each, tensors[str(n)]) for n, each in enumerate(header.relations)}
-        return cls(encoder, header.threshold, entries)
+        return cls(header.encoder, header.threshold, entries)
 
     def save(self, file: Location) -> None:
         header = _Header(encoder=self.encoder, threshold=self.threshold, relations=self.relations)

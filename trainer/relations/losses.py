@@ -42,25 +42,40 @@ def episode_loss(vectors: Tensor, labels: Tensor, task: Task, dropout: float) ->
     }
 
 
-def wide_loss(vectors: Tensor, labels: Tensor, settings: WideEpisodes) -> dict[str, Tensor]:
-    """Rows are laid out as `WideBatches` says. The threshold is the logit of "none"."""
-    way, softplus = settings.way, nn.functional.softplus
-    unit = nn.functional.normalize(vectors, dim=-1)
-    supports, queries, descriptions = unit[: 3 * way].chunk(3)
-    prototypes = nn.functional.normalize(supports + descriptions, dim=-1)
-    pairs = torch.cat([queries, unit[3 * way :]])
-    logits = (pairs @ prototypes.T - settings.threshold) / settings.temperature
-    is_own = torch.cat([labels[:way], labels[3 * way :]])[:, None] == labels[:way]
-    others = logits.masked_fill(is_own, torch.finfo(logits.dtype).min)
+def wide_loss(
+    vectors: Tensor, labels: Tensor, settings: WideEpisodes, is_inverse: Tensor
+) -> dict[str, Tensor]:
+    """Rows are laid out as `WideBatches` says. The threshold is the logit of "none".
 
-    right, rival = logits.diagonal(), others[:way].logsumexp(1)
+    Each prototype also stands for its reverse, whose halves are exchanged.
+    """
+    way, softplus = settings.way, nn.functional.softplus
+    lowest, unlikely = torch.finfo(vectors.dtype).min, math.log(_CHANCE_OF_ANOTHER_RELATION)
+    unit = nn.functional.normalize(vectors, dim=-1)
+    supports, queries, descriptions, phrases = unit[: 4 * way].chunk(4)
+    prototypes = nn.functional.normalize(supports + descriptions, dim=-1)
+    prototypes = torch.cat([prototypes, prototypes.roll(unit.shape[1] // 2, 1)])
+    pairs, relations = torch.cat([queries, unit[4 * way :]]), labels[:way]
+    logits = (pairs @ prototypes.T - settings.threshold) / settings.temperature
+    forward, backward = logits.chunk(2, dim=1)
+    is_own = torch.cat([relations, labels[4 * way :]])[:, None] == relations
+    others, right = forward.masked_fill(is_own, lowest), forward.diagonal()
+
+    # A query's reverse, like a negative, may have some other relation, which bounds its cost.
+    reverses = (backward[:way] + unlikely * ~is_own[:way]).masked_fill(
+        is_inverse.to(labels.device)[relations][:, relations], lowest
+    )
+    rival = torch.cat([others[:way], reverses], 1).logsumexp(1)
     ranking = softplus(rival - right) + softplus(others[:way].logsumexp(0) - right)
     threshold = softplus(-right) + softplus(rival)
-    # A negative may have some other relation after all, which bounds its cost for those.
-    excused = others[way:].logsumexp(1) + math.log(_CHANCE_OF_ANOTHER_RELATION)
+    excused = torch.cat([others, backward], 1)[way:].logsumexp(1) + unlikely
     unrelated = softplus(logits[way:].logsumexp(1)) - softplus(excused)
+
+    matches = phrases @ queries.T / settings.temperature
+    phrasing = -(matches.log_softmax(0) + matches.log_softmax(1)).diagonal()
+    by_query = ranking + threshold / 2 + settings.phrase_weight * phrasing
     return {
-        "loss": ranking.mean() + (threshold.mean() + unrelated.sum() / max(len(unrelated), 1)) / 2,
+        "loss": by_query.mean() + unrelated.sum() / max(len(unrelated), 1) / 2,
         "accuracy": (right > others[:way].amax(1)).float().mean(),
     }
 

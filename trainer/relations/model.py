@@ -39,16 +39,18 @@ class RelationModel:
         descriptions: Mapping[str, Wording],
         *,
         max_length: int | None = None,
+        markers: dict[str, str] | None = None,
         language_head: bool = False,
         seed: int = 0,
     ) -> Self:
-        """`descriptions` add to the card's, and `max_length` replaces its."""
+        """`descriptions` add to the card's, and `max_length` and `markers` replace its."""
         card = relation_card(source)
         card.max_length = max_length or card.max_length
+        card.markers = markers or card.markers
         card.descriptions |= descriptions
         check_model(source, card.max_length)
         tokenizer = load_tokenizer(source)
-        encoding = RelationEncoding(tokenizer, card.max_length)
+        encoding = RelationEncoding(tokenizer, card.max_length, card.markers)
         network = load_model(source, "language" if language_head else None, seed=seed)
         add_tokens(network, encoding.new_tokens)
         return cls(network, tokenizer, encoding, card)
@@ -116,7 +118,7 @@ class RelationModel:
         vectors = Vectors(encoder, pool, needed, np.unique(queries), World(), on_progress)
         answers = []
         for ways, query in zip(supports, queries[:, None], strict=True):
-            # A relation with fewer supports than the others repeats its own.
-            shots = np.stack([np.resize(each, max(map(len, ways))) for each in ways])
-            answers.append(int(vectors.logits(shots[None], query).argmax()))
+            # One at a time, as the relations may have different numbers of supports.
+            logits = [float(vectors.logits(shots[None, None], query)) for shots in ways]
+            answers.append(int(np.argmax(logits)))
         return answers

@@ -4,14 +4,17 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
+import torch
+
 from kshot.configs.errors import InputError
-from kshot.configs.relations import RelationSettings, WideEpisodes
+from kshot.configs.relations import Finetune, Pretrain, RelationSettings, WideEpisodes
 from kshot.data_pipeline.batches import Batch
 from kshot.data_pipeline.corpus.shards import Shards
 from kshot.data_pipeline.records import Example, Wording
+from kshot.data_pipeline.relations.encoding import ALIKE_MARKERS, MARKERS
 from kshot.data_pipeline.relations.episodes import EpisodeBatches, ExamplePool, Task
 from kshot.data_pipeline.relations.pairs import PairBatches
-from kshot.data_pipeline.relations.wide import WideBatches
+from kshot.data_pipeline.relations.wide import WideBatches, inverse_relations
 from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import Source
 from kshot.trainer.job import Job
@@ -34,9 +37,7 @@ def pretrain(
     on_progress: OnProgress,
 ) -> None:
     settings, seed = job.settings.pretrain, job.settings.seed
-    model = RelationModel.load(
-        source, descriptions, max_length=settings.max_length, language_head=True, seed=seed
-    )
+    model = _load(job.settings, settings, source, descriptions)
     shards = Shards.open(shards_folder)
     if shards.manifest.tokenizer.checksum != model.encoding.checksum:
         raise InputError(
@@ -67,7 +68,7 @@ def finetune(
 ) -> None:
     """`training` is labelled pairs, unrelated ones included, or a folder of shards."""
     settings, seed = job.settings.finetune, job.settings.seed
-    model = RelationModel.load(source, descriptions, max_length=settings.max_length, seed=seed)
+    model = _load(job.settings, settings, source, descriptions)
     if isinstance(training, Location):
         shards = Shards.open(training)
         model.card.descriptions = shards.descriptions | model.card.descriptions
@@ -78,13 +79,15 @@ def finetune(
             raise InputError(f"training: {shortfall}")
         model.card.method = job.settings.method
         model.card.threshold = settings.threshold if isinstance(settings, WideEpisodes) else None
+    pool = model.pool(examples)
     batch: Callable[[int, int, int], Batch]
     if isinstance(settings, WideEpisodes):
         unrelated = [example for example in training if not example.relation]
-        batch = WideBatches(model.pool(examples), unrelated, settings, seed)
-        loss = partial(wide_loss, settings=settings)
+        batch = WideBatches(pool, unrelated, settings, seed)
+        is_inverse = torch.from_numpy(inverse_relations(pool))
+        loss = partial(wide_loss, settings=settings, is_inverse=is_inverse)
     else:
-        batch = EpisodeBatches(model.pool(examples), settings, seed)
+        batch = EpisodeBatches(pool, settings, seed)
         loss = partial(
             episode_loss, task=Task.of_training(settings), dropout=settings.vector_dropout
         )
@@ -94,6 +97,24 @@ def finetune(
         relations = {example.relation for example in examples if example.relation}
         model.card.finetuned_on = sorted({*model.card.finetuned_on, *relations})
     _train_and_save(model, objective, job, on_progress)
+
+
+def _load(
+    settings: RelationSettings,
+    stage: Pretrain | Finetune,
+    source: Source,
+    descriptions: Mapping[str, Wording],
+) -> RelationModel:
+    """A model that takes no steps keeps its own markers."""
+    markers = MARKERS if settings.method == "lpd" else ALIKE_MARKERS
+    return RelationModel.load(
+        source,
+        descriptions,
+        max_length=stage.max_length,
+        markers=None if stage.steps == 0 else markers,
+        language_head=isinstance(stage, Pretrain),
+        seed=settings.seed,
+    )
 
 
 def _validation(dev: ExamplePool, settings: RelationSettings) -> Validation:

@@ -1,14 +1,17 @@
 """How a relation's supports become its prototype, and how a pair is compared with it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from kshot.data_pipeline.batches import Encoded
 from kshot.data_pipeline.relations.episodes import ExamplePool
 from kshot.trainer.inference import embed
 from kshot.trainer.objective import Forward
-from kshot.trainer.progress import OnProgress
+from kshot.trainer.progress import OnProgress, ignore_progress
 from kshot.trainer.relations.losses import prototype_logits
 from kshot.trainer.world import World
 
@@ -21,6 +24,22 @@ _TEMPERATURE = 0.05  # only for the confidences that a report shows
 def similarity(vectors: Tensor, prototypes: Tensor) -> Tensor:
     """[pairs, width] and [relations, width] to the scores that a threshold applies to."""
     return normalize(vectors, dim=-1) @ prototypes.T
+
+
+def embed_pairs(
+    forward: Forward,
+    pairs: Sequence[Encoded],
+    world: World,
+    on_progress: OnProgress = ignore_progress,
+) -> Tensor:
+    """Equal ids are read once, which with alike markers serves a pair and its reverse."""
+    distinct: dict[tuple[tuple[int, ...], ...], int] = {}
+    keys = ((tuple(pair.ids), tuple(sorted(pair.readout))) for pair in pairs)
+    rows = [distinct.setdefault(key, len(distinct)) for key in keys]
+    sequences = [Encoded(list(ids), readout) for ids, readout in distinct]
+    halves: Tensor = embed(forward, sequences, world, on_progress).unflatten(1, (2, -1))
+    order = np.argsort([pair.readout for pair in pairs])
+    return halves[torch.tensor(rows)[:, None], torch.from_numpy(order)].flatten(1)
 
 
 class Vectors:
@@ -44,7 +63,7 @@ class Vectors:
         self._bare_row[bare] = len(sequences) + np.arange(len(bare))
         sequences += [pool.encode(index, prompted=False) for index in bare]
         self.shortened = sum(sequence.shortened for sequence in sequences)
-        self._vectors = embed(forward, sequences, world, on_progress)
+        self._vectors = embed_pairs(forward, sequences, world, on_progress)
         if not self._is_lpd:
             normalize(self._vectors, dim=-1, out=self._vectors)
         if None in pool.relations:  # nothing describes a relation that has no name

@@ -1,12 +1,18 @@
 import pickle
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from transformers import BertTokenizer
 
 from kshot.data_pipeline.records import Example
-from kshot.data_pipeline.relations.encoding import MARKERS, RelationEncoding, Tokenized, wording_of
+from kshot.data_pipeline.relations.encoding import (
+    ALIKE_MARKERS,
+    MARKERS,
+    RelationEncoding,
+    Tokenized,
+    wording_of,
+)
 from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import load_tokenizer
 
@@ -103,6 +109,21 @@ def test_only_context_is_ever_lost(tokenizer, encoding, sentence, words, blank_h
             assert not set(mention) & set(kept)
         elif not (blank_head or blank_tail or shortened):
             assert inside == mention
+
+
+@pytest.fixture(scope="module")
+def alike(tokenizer):
+    return RelationEncoding(tokenizer, LENGTH, ALIKE_MARKERS)
+
+
+@given(sentences())
+def test_with_alike_markers_a_reverse_differs_only_in_its_readout(encoding, alike, sentence):
+    words, head, tail = sentence
+    pair, reverse = alike.encode(sentence), alike.encode(Tokenized(words, tail, head))
+    assume(head != tail and (head[0] != tail[0] or not pair.shortened))  # or they may be one span
+    assert (pair.ids, pair.readout) == (reverse.ids, reverse.readout[::-1])
+    if head[1] <= tail[0]:
+        assert pair.readout == encoding.encode(sentence).readout
 
 
 def test_far_apart_mentions_keep_their_own_neighbourhoods(encoding):

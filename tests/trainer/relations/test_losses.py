@@ -39,26 +39,36 @@ def test_the_episode_loss_is_cross_entropy_over_prototypes():
     assert figures["accuracy"].item() == pytest.approx(sum(hits) / 12)
 
 
-def test_the_wide_loss_is_its_formula_with_a_relation_that_comes_round_again():
-    keys = {"way": 4, "negatives": 2, "temperature": 0.3, "threshold": 0.2}
+@pytest.mark.parametrize("of_negatives", [[1, -1], []])
+def test_the_wide_loss_is_its_formula_with_a_relation_that_comes_round_again(of_negatives):
+    keys = {"way": 4, "temperature": 0.3, "threshold": 0.2, "phrase_weight": 0.4}
     settings = load_settings("relations", {"output": "-", "finetune": keys}).finetune
-    vectors, relations, of_negatives = random_vectors(14), [0, 1, 2, 0], [1, -1]
-    unit = [row / row.norm() for row in vectors.detach()]
+    vectors, relations = random_vectors(16 + len(of_negatives)), [0, 1, 2, 0]
+    unit, slots = [row / row.norm() for row in vectors.detach()], range(4)
+    is_inverse = torch.tensor([[0, 0, 1], [0, 1, 0], [0, 0, 0]], dtype=torch.bool)
 
-    def odds(row, slot):
-        return math.exp(
-            (torch.cosine_similarity(unit[row], unit[slot] + unit[8 + slot], 0) - 0.2) / 0.3
-        )
+    def odds(row, slot, reverse=False):
+        pair = torch.cat([unit[row][3:], unit[row][:3]]) if reverse else unit[row]
+        return math.exp((torch.cosine_similarity(pair, unit[slot] + unit[8 + slot], 0) - 0.2) / 0.3)
+
+    def match(query, phrase):
+        return math.exp(unit[4 + query] @ unit[12 + phrase] / 0.3)
 
     expected = 0
     for slot, relation in enumerate(relations):
-        others = [other for other in range(4) if relations[other] != relation]
+        others = [other for other in slots if relations[other] != relation]
         own, rivals = odds(4 + slot, slot), sum(odds(4 + slot, other) for other in others)
+        for other in slots:
+            if not is_inverse[relation, relations[other]]:
+                rivals += odds(4 + slot, other, reverse=True) / (10 if other in others else 1)
         rival_queries = sum(odds(4 + other, slot) for other in others)
         ranking = -math.log(own / (own + rivals)) - math.log(own / (own + rival_queries))
         expected += (ranking + (math.log(1 + 1 / own) + math.log(1 + rivals)) / 2) / 4
-    for row, relation in enumerate(of_negatives, start=12):
-        excused = sum(odds(row, slot) for slot in range(4) if relations[slot] != relation) / 10
-        expected -= math.log((1 + excused) / (1 + sum(odds(row, slot) for slot in range(4)))) / 4
-    loss = wide_loss(vectors, torch.tensor(relations * 3 + of_negatives), settings)["loss"]
-    assert loss.item() == pytest.approx(expected, rel=1e-5)
+        for total in sum(match(slot, n) for n in slots), sum(match(n, slot) for n in slots):
+            expected -= 0.4 * math.log(match(slot, slot) / total) / 4
+    for row, relation in enumerate(of_negatives, start=16):
+        total = sum(odds(row, slot) + odds(row, slot, reverse=True) for slot in slots)
+        ruled_out = sum(odds(row, slot) for slot in slots if relations[slot] == relation)
+        expected -= math.log((1 + (total - ruled_out) / 10) / (1 + total)) / 4
+    figures = wide_loss(vectors, torch.tensor(relations * 4 + of_negatives), settings, is_inverse)
+    assert figures["loss"].item() == pytest.approx(expected, rel=1e-5)
