@@ -12,6 +12,7 @@ from packaging.requirements import Requirement
 from kshot.cluster.nodes import on_every_node
 from kshot.cluster.package import requirements
 from kshot.configs.errors import InputError
+from kshot.data_pipeline.readers.files import fixed_part
 from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import Source
 
@@ -69,7 +70,7 @@ def check_output(output: Location) -> None:
 
 
 def check_inputs(inputs: Mapping[str, Source]) -> None:
-    """`inputs` are files, folders and names on the hub, by their keys."""
+    """`inputs` are files, folders, patterns and names on the hub, by their keys."""
     _raise_any(partial(_input_problem, inputs))
 
 
@@ -90,7 +91,7 @@ def _input_problem(inputs: Mapping[str, Source]) -> str | None:
         try:
             if isinstance(source, str):
                 hf_hub_download(source, "config.json")
-            elif not source.exists():
+            elif not fixed_part(source).exists():
                 return f"cannot find {key}={source}; {_SHARE_IT}"
         except (OSError, ValueError) as error:
             return f"cannot read {key}={source}: {error}"

@@ -11,7 +11,6 @@ from kshot.configs.loading import values_of
 from kshot.configs.paths import FILE_KEYS, MODEL_KEYS
 from kshot.configs.schema import Settings, TrainingSettings, Workers
 from kshot.console import note
-from kshot.data_pipeline.readers.files import fixed_part
 from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import Source, resolve_model
 from kshot.trainer.progress import OnProgress
@@ -126,5 +125,5 @@ def _inputs(settings: Settings) -> dict[str, Source]:
     values = values_of(settings)
     if not values.get("search.templates"):
         values.pop("search.generator", None)
-    files = {key: fixed_part(Location.of(values[key])) for key in FILE_KEYS if values.get(key)}
+    files = {key: Location.of(values[key]) for key in FILE_KEYS if values.get(key)}
     return files | {key: resolve_model(values[key]) for key in MODEL_KEYS if values.get(key)}

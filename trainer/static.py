@@ -31,7 +31,8 @@ class Offsets:
 
     @classmethod
     def of(cls, packed: Packed, device: torch.device, dtype: torch.dtype) -> Self:
-        tokens, fillers = len(packed.ids), len(packed)
+        # The number of sequences is a size too, and varies with a step's negatives.
+        tokens, fillers = len(packed.ids), token_budget(2 * len(packed)) - len(packed)
         ends = np.linspace(tokens, token_budget(tokens), fillers + 1)
         starts = np.concatenate([packed.starts, ends]).astype(np.int32)
         longest = max(_FINEST, 1 << int(packed.lengths.max() - 1).bit_length())

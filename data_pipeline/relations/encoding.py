@@ -2,6 +2,8 @@
 
     [CLS] description : ... [E1] head [/E1] ... [E2] tail [/E2] ... [SEP]
 
+The `relations` recipe gives the tail `[E1]` and `[/E1]` too.
+
 `tokenize` is the slow half and runs once per example; `encode` runs at each use.
 """
 

@@ -45,19 +45,16 @@ class RelationExtractor:
     ) -> Self:
         """With the relations of the `support` file, or else those saved with the model."""
         folder = model if isinstance(model, Location) else Location.of(model)
-        if not isinstance(card := read_card(folder), RelationCard):
-            raise not_a_model(folder, "relation model")
-        file = Location.of(support) if support else folder / RELATIONS
-        is_written = support and file.extension != "safetensors"
-        written = read_relations(file, card.descriptions) if is_written else []
+        wanted = wanted_relations(folder, support)
         extractor = cls(RelationModel.load(folder, {}), precision)
-        if not written and (support or file.exists()):
-            saved = RelationSet.load(file)
-            if saved.encoder != extractor.known.encoder:
-                raise InputError(f"{file} was made by another encoder; add its relations anew")
-            extractor.known = saved
-        for relation in written:
-            extractor._learn(relation)
+        if isinstance(wanted, list):
+            for relation in wanted:
+                extractor._learn(relation)
+        elif wanted.encoder == extractor.known.encoder:
+            extractor.known = wanted
+        else:
+            file = support or folder / RELATIONS
+            raise InputError(f"{file} was made by another encoder; add its relations anew")
         return extractor
 
     def save(self, folder: str | Path) -> None:
@@ -183,6 +180,16 @@ class RelationExtractor:
     def _passed_by(self, negatives: Sequence[Example], share: float) -> float:
         scores = similarity(self._embed(negatives, Counter()), self.known.prototypes).amax(1)
         return round(float(scores.quantile(1 - share)), 4)
+
+
+def wanted_relations(folder: Location, support: str | Path | None) -> RelationSet | list[Relation]:
+    """A saved set, or relations that are yet to be encoded. The model itself is not loaded."""
+    if not isinstance(card := read_card(folder), RelationCard):
+        raise not_a_model(folder, "relation model")
+    file = Location.of(support) if support else folder / RELATIONS
+    if file.extension != "safetensors":
+        return read_relations(file, card.descriptions)
+    return RelationSet.load(file) if support or file.exists() else []
 
 
 def _examples(given: Iterable[str | Example], relation: str | None) -> tuple[Example, ...]:

@@ -15,13 +15,14 @@ from kshot.data_pipeline.readers.files import files_at
 from kshot.data_pipeline.readers.graph import graph_parts
 from kshot.data_pipeline.readers.parts import BROKEN, RECORDS, Broken, settle_broken, sift, strictly
 from kshot.data_pipeline.readers.relations import read_examples
-from kshot.data_pipeline.records import Document, Fact, Triple
+from kshot.data_pipeline.records import Document, Fact, Relation, Triple
 from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import Source, resolve_model
 from kshot.extraction.documents import in_batches, stored_documents
-from kshot.extraction.extractor import RelationExtractor
+from kshot.extraction.extractor import RelationExtractor, wanted_relations
 from kshot.extraction.mentions import MentionFinder
 from kshot.extraction.notes import note_losses
+from kshot.trainer.cards import relation_card
 from kshot.trainer.progress import Progress
 
 _MAX_BROKEN = 0.01
@@ -52,6 +53,11 @@ class Extraction:
         return inputs | ({"ner": resolve_model(self.ner)} if self.ner else {})
 
     @cached_property
+    def relations(self) -> list[Relation]:
+        wanted = wanted_relations(Location.of(self.model), self.support)
+        return wanted if isinstance(wanted, list) else wanted.relations
+
+    @cached_property
     def extractor(self) -> RelationExtractor:
         extractor = RelationExtractor.load(self.model, self.support, precision=self.precision)
         if self.negatives:
@@ -69,7 +75,7 @@ def predict_facts(
     extraction: Extraction, documents: Location, column: str | None, address: str | None
 ) -> Iterator[Fact]:
     batches, counts = partial(_batches, documents, column), Counter[str]()
-    relations, is_early = extraction.extractor.relations, True
+    relations, is_early = extraction.relations, True
     with ExitStack() as stack:
         if cluster_address(address):
             stack.enter_context(connected(address, workers=1))
@@ -103,15 +109,15 @@ def predict_facts(
 def merged_rows(
     facts: Iterator[Fact], extraction: Extraction, triples: str | None
 ) -> Iterator[dict[str, Any]]:
-    extractor = extraction.extractor
-    symmetric = {each.label for each in extractor.relations if each.symmetric}
-    names = {label: each.name for label, each in extractor.model.card.descriptions.items()}
+    symmetric = {each.label for each in extraction.relations if each.symmetric}
     if not triples:
         yield from (m.best._asdict() | {"count": m.mentions} for m in merge_facts(facts, symmetric))
         return
     graph = partial(_triples, triples, extraction.language)
     deque(graph(), maxlen=0)  # a mistake in it shows now, and not hours later
-    merged, listed = merge_facts(facts, symmetric), extraction.finder.listed
+    listed, merged = extraction.finder.listed, merge_facts(facts, symmetric)
+    descriptions = relation_card(Location.of(extraction.model)).descriptions
+    names = {label: wording.name for label, wording in descriptions.items()}
     known = are_in_graph([each.best for each in merged], graph(), symmetric, names, listed)
     if merged and not any(known):
         note(f"{triples} has none of these triples; does it spell entities and relations alike?")

@@ -195,12 +195,12 @@ def test_documents_and_a_graph_train_an_extractor_that_ray_data_runs_alike(
     keys = WIDE | CORPUS | {"train": None, "pretrain.steps": 0}
     kshot.run("relations", keys, model=bert, output=tmp_path)
     assert "founded_by" in json.loads((tmp_path / "model/kshot.json").read_text())["finetuned_on"]
-    (many := tmp_path / "many.jsonl").write_text(
-        "".join(json.dumps({"text": t}) + "\n" for t in 4 * TEXTS)
-    )
-    command = tmp_path / "model", many, "--entities", ENTITIES
+    (tmp_path / "many.jsonl").write_text("".join(json.dumps({"text": t}) + "\n" for t in 4 * TEXTS))
+    command = tmp_path / "model", tmp_path / "man*.jsonl", "--entities", ENTITIES
     alone, on_ray = predict(*command), predict(*command, "--address", "auto")
     assert [row.pop("score") for row in on_ray] == pytest.approx(
         [row.pop("score") for row in alone], abs=2e-4
     )
     assert on_ray == alone != []
+    with pytest.raises(InputError, match=r"node .* cannot find negatives="):
+        predict(*command, "--address", "auto", "--negatives", tmp_path / "absent.md")

@@ -20,6 +20,7 @@ def test_fillers_bring_a_row_to_its_budget_and_are_never_the_longest(lengths):
     assert sizes[: len(lengths)].tolist() == lengths
     assert sum(lengths) <= sizes.sum() == budget <= max(sum(lengths) + 63, 1.125 * sum(lengths))
     assert sizes.max() <= offsets.longest
+    assert len(sizes) % 64 == 0
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:torch")
