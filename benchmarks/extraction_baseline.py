@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from kshot.data_pipeline.tokenization import resolve_model
-from kshot.relations.evaluation import all_records, descriptions_in
+from kshot.relations.labelled import all_records, descriptions_in
 from kshot.trainer.encoder import Encoder
 from kshot.trainer.extraction.scoring import AllRelations
 from kshot.trainer.progress import ignore_progress

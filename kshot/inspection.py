@@ -8,7 +8,6 @@ from pathlib import Path
 from kshot.configs.errors import InputError
 from kshot.configs.loading import load_settings
 from kshot.data_pipeline.corpus.shards import MANIFEST, Shards
-from kshot.data_pipeline.readers.relations import read_examples
 from kshot.data_pipeline.records import Example, Text
 from kshot.data_pipeline.relations.encoding import RelationEncoding
 from kshot.data_pipeline.relations.episodes import ExamplePool
@@ -16,6 +15,7 @@ from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import load_tokenizer
 from kshot.evaluation import describe_run
 from kshot.pipeline import CONFIG
+from kshot.relations.labelled import all_examples
 from kshot.stage import METRICS
 from kshot.texts.prediction import load_text_model, texts_for
 from kshot.trainer.cards import RELATIONS, Card, ProbeCard, PromptCard, RelationCard, read_card
@@ -93,7 +93,7 @@ def _relation_model(folder: Location, card: RelationCard, data: str | None) -> I
         yield "Saved to extract"
         for relation in RelationSet.load(folder / RELATIONS).relations:
             yield f"  {_quoted(relation.label)}, from {len(relation.examples)} example(s)"
-    examples = read_examples(Location.of(data))[:_SHOWN] if data else [_SOME_EXAMPLE]
+    examples = all_examples(data)[:_SHOWN] if data else [_SOME_EXAMPLE]
     tokenizer = load_tokenizer(folder)
     encoding = RelationEncoding(tokenizer, card.max_length, card.markers)
     pool = ExamplePool(examples, encoding, card.descriptions, card.method)

@@ -14,7 +14,7 @@ from kshot.configs.schema import Precision
 app = typer.Typer()
 
 ColumnKeys = Annotated[list[str] | None, typer.Argument(metavar="[columns.KEY=VALUE]...")]
-Model = Annotated[str, typer.Argument(help="A model folder, or a name on the Hugging Face hub.")]
+Model = Annotated[str, typer.Argument(help="A model's folder, such as runs/demo/model.")]
 NewFile = Annotated[str | None, typer.Option(help="A new file; by default, standard output.")]
 Threshold = Annotated[float | None, typer.Option(help="In place of the model's own.")]
 Support = Annotated[str | None, typer.Option(help="Relations, in place of the model's own.")]

@@ -89,4 +89,5 @@ def prototype(model, wording, supports):
     total = _unit_vector(model, model.encoding.alone(prompt))
     for support in supports:
         total += (pair_vector(model, support) + pair_vector(model, support, prompt)) / 2
-    return total / total.norm() * (1 + 0.7 / (len(supports) + 1)) / 1.35
+    mean = total / (len(supports) + 1)
+    return mean / mean.norm() ** 1.5 * (1 + 1.2 / (len(supports) + 1)) / 1.6

@@ -19,7 +19,6 @@ CARD = "kshot.json"
 RELATIONS = "relations.safetensors"
 EMBEDDER = "embedder"
 """The subfolder of a sentence encoder that the model also needs."""
-_STRICTER = 0.05
 
 
 class _Card(BaseModel):
@@ -44,7 +43,7 @@ class RelationCard(_Card):
     task: Literal["relations"] = "relations"
     method: Method = "lpd"
     threshold: float | None = None
-    """The score that parts a relation from none, if training set one."""
+    """The score that parted a relation from none in training, if there was one."""
     markers: Annotated[dict[str, str], AfterValidator(_known)] = MARKERS
     max_length: MaxLength = 128
     pretrained_on: list[str] = []
@@ -52,9 +51,17 @@ class RelationCard(_Card):
     descriptions: dict[str, Annotated[Wording, BeforeValidator(_worded)]] = {}
 
     @property
+    def episode_threshold(self) -> float | None:
+        """Milder than in training, because the pairs of a new relation score lower."""
+        return self._threshold_plus(-0.04)
+
+    @property
     def extraction_threshold(self) -> float | None:
         """Stricter than in episodes, because most of a document's pairs are unrelated."""
-        return None if self.threshold is None else round(self.threshold + _STRICTER, 4)
+        return self._threshold_plus(0.06)
+
+    def _threshold_plus(self, shift: float) -> float | None:
+        return None if self.threshold is None else round(self.threshold + shift, 4)
 
 
 class _TextCard(_Card):

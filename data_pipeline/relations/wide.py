@@ -70,8 +70,11 @@ class WideBatches:
                 yield others[rng.integers(len(others))], self._pool.labels[query]
 
 
-def inverse_relations(pool: ExamplePool) -> np.ndarray:
-    """[relations, relations]: whether the reverses of a row's pairs often have a column's."""
+def inverse_relations(pool: ExamplePool, sampled: float = 1) -> np.ndarray:
+    """[relations, relations]: whether the reverses of a row's pairs often have a column's.
+
+    A pool that is only the `sampled` share of its corpus has lost as many of the reverses.
+    """
     labels, of_pair = pool.labels.tolist(), defaultdict(set)
     for example, label in zip(pool.examples, labels, strict=True):
         of_pair[example[:3]].add(label)
@@ -82,5 +85,5 @@ def inverse_relations(pool: ExamplePool) -> np.ndarray:
     )
     sizes, is_inverse = Counter(labels), np.zeros((len(pool.relations),) * 2, bool)
     for (label, other), count in counts.items():
-        is_inverse[label, other] = count >= _OFTEN * sizes[label]
+        is_inverse[label, other] = count >= _OFTEN * sampled * sizes[label]
     return is_inverse

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from kshot.cluster.session import cluster_address, connected
+from kshot.configs.errors import InputError
 from kshot.configs.schema import Precision
 from kshot.console import note, showing_progress
 from kshot.data_pipeline.extraction.merging import are_in_graph, merge_facts
@@ -23,6 +24,7 @@ from kshot.extraction.extractor import RelationExtractor, wanted_relations
 from kshot.extraction.mentions import MentionFinder
 from kshot.extraction.notes import note_losses
 from kshot.trainer.cards import relation_card
+from kshot.trainer.extraction.relation_set import NO_RELATIONS
 from kshot.trainer.progress import Progress
 
 _MAX_BROKEN = 0.01
@@ -55,7 +57,9 @@ class Extraction:
     @cached_property
     def relations(self) -> list[Relation]:
         wanted = wanted_relations(Location.of(self.model), self.support)
-        return wanted if isinstance(wanted, list) else wanted.relations
+        if not (relations := wanted if isinstance(wanted, list) else wanted.relations):
+            raise InputError(NO_RELATIONS)
+        return relations
 
     @cached_property
     def extractor(self) -> RelationExtractor:
@@ -93,7 +97,7 @@ def predict_facts(
             is_early = counts[RECORDS] < _JUDGED_WITHIN
             counts += more
             if is_early and counts[BROKEN] > _MAX_BROKEN * _JUDGED_WITHIN:
-                break
+                settle_broken(counts, _MAX_BROKEN, key="")
             counts["facts"] += len(facts)
             show(Progress("read documents", counts[RECORDS], None))
             yield from facts

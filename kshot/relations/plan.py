@@ -8,9 +8,9 @@ from kshot.data_pipeline.relations.episodes import Task
 from kshot.data_pipeline.storage import Location
 from kshot.data_pipeline.tokenization import resolve_model
 from kshot.execution import Executor
-from kshot.relations.evaluation import (
-    all_examples,
+from kshot.relations.labelled import (
     descriptions_in,
+    in_all_directions,
     note_too_small,
     note_undescribed,
     possible_tasks,
@@ -25,7 +25,7 @@ _MISSING = {
     None: "nothing to run: set train, test, or corpus.documents and .triples",
     "prepare": "set corpus.documents and corpus.triples, or corpus.examples",
     "pretrain": "set corpus.documents and .triples, or run `kshot prepare` first",
-    "finetune": "set train to a file of labelled examples",
+    "finetune": "set train to a file of labelled examples; `relations` also takes the corpus keys",
 }
 
 
@@ -65,11 +65,11 @@ def plan_stages(settings: RelationSettings, goal: str | None, executor: Executor
 
 
 def _read_labelled(settings: RelationSettings) -> Labelled:
-    descriptions = descriptions_in(settings.descriptions)
     files = settings.train, settings.dev, settings.test
-    read = all_examples if settings.method == "relations" else related_examples
+    read = in_all_directions if settings.method == "relations" else related_examples
     train = read(settings.train) if settings.train else []
     dev, test = (related_examples(file) if file else [] for file in files[1:])
+    descriptions = descriptions_in(settings.descriptions, *files)
     if settings.support:
         read_relations(Location.of(settings.support), descriptions)
     for file, examples in zip(files, (train, dev, test), strict=True):

@@ -25,7 +25,7 @@ from kshot.data_pipeline.readers.parts import BROKEN, RECORDS, settle_broken
 from kshot.data_pipeline.records import Example
 from kshot.data_pipeline.relations.encoding import RelationEncoding
 from kshot.data_pipeline.storage import Location
-from kshot.relations.evaluation import related_examples
+from kshot.relations.labelled import related_examples
 from kshot.trainer.progress import OnProgress, Progress
 
 

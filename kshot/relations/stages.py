@@ -12,6 +12,7 @@ from kshot.data_pipeline.records import Example, Wording
 from kshot.data_pipeline.relations.encoding import RelationEncoding
 from kshot.data_pipeline.relations.episodes import Task
 from kshot.data_pipeline.tokenization import Source, load_tokenizer, resolve_model
+from kshot.relations.labelled import descriptions_in
 from kshot.stage import AnyStage, ScoreStage, Stage, TrainingStage
 from kshot.trainer.diagnosis import Evaluation
 from kshot.trainer.progress import OnProgress
@@ -82,7 +83,7 @@ class Pretrain(TrainingStage[RelationSettings, Labelled]):
         from kshot.trainer.relations.training import pretrain
 
         shards = self.previous.folder if self.previous else self.root / Prepare.folder_name
-        self._train(on_progress, pretrain, self.data.descriptions, shards)
+        self._train(on_progress, pretrain, descriptions_in(self.settings.descriptions), shards)
 
 
 class Finetune(TrainingStage[RelationSettings, Labelled]):

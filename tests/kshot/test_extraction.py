@@ -56,9 +56,15 @@ def test_a_fact_has_the_plain_score_and_the_documents_offsets(empty, examples):
 
 
 def test_a_pair_may_have_several_relations_each_in_one_direction():
-    scores = torch.tensor([[0.9, 0.85, 0.6, 0.2, 0.88], [0.8, 0.1, 0.1, 0.7, 0.88]])
+    scores = torch.tensor([[0.9, 0.85, 0.6, 0.2, 0.88], [0.8, 0.1, 0.1, 0.8, 0.88]])
     found = decide(scores, torch.tensor([1, 0]), threshold=0.5)
     assert found.nonzero().tolist() == [[0, 0], [0, 1], [0, 4], [1, 3]]
+
+
+@pytest.mark.parametrize("weaker", [[0.6, 0.1], [0.1, 0.6]])
+def test_a_symmetric_relation_outshines_a_weaker_one_in_either_direction(weaker):
+    found = decide(torch.tensor([[0.9, 0.9], weaker]).T, torch.tensor([1, 0]), threshold=0.5)
+    assert found.nonzero().tolist() == [[0, 0]]
 
 
 def test_a_symmetric_relation_comes_once_in_reading_order(empty):
@@ -131,6 +137,8 @@ def test_the_set_is_saved_with_the_model_and_refused_by_another(extractor, bert,
 
     kshot.run("lpd", QUICK, model=bert, output=tmp_path / "lpd", train=LABELLED["train"])
     other = tmp_path / "lpd/model"
+    with pytest.raises(InputError, match="has no relations"):
+        predict(other, DOCUMENTS)
     with pytest.raises(InputError, match="something other than this model"):
         extractor.save(other)
     assert RelationExtractor.load(other, WIDE["support"]).extract(TEXTS, entities=ENTITIES)
@@ -171,6 +179,14 @@ def test_broken_documents_leave_no_output(relation_model, tmp_path):
     with pytest.raises(InputError, match=r"broken\.jsonl:2: "):
         predict(relation_model, file, "--entities", ENTITIES, "--output", tmp_path / "out.jsonl")
     assert list(tmp_path.iterdir()) == [file]
+
+
+def test_the_documents_after_a_few_broken_ones_are_read(relation_model, tmp_path):
+    lines = [{"text": 1 if 900 <= n <= 910 else "Nothing here."} for n in range(3000)]
+    lines.append({"text": "Al met Bo.", "mentions": [[0, 2], [7, 9]]})
+    (file := tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    rows = predict(relation_model, file, "--entities", ENTITIES, "--threshold=-2")
+    assert {row["document"] for row in rows} == {"in.jsonl#3001"}
 
 
 def test_onnx_gives_the_plain_scores(extractor, tmp_path):

@@ -11,9 +11,11 @@ import torch
 import kshot
 from kshot import InputError, RelationExtractor
 from kshot.data_pipeline.randomness import seeded
+from kshot.data_pipeline.readers.relation_file import marked_example
 from kshot.data_pipeline.records import Question
 from kshot.data_pipeline.relations.episodes import Task
 from kshot.data_pipeline.storage import Location
+from kshot.relations.labelled import in_all_directions
 from kshot.trainer.encoder import Encoder
 from kshot.trainer.progress import ignore_progress
 from kshot.trainer.relations.model import RelationModel
@@ -49,8 +51,8 @@ def test_episodes_equal_a_plain_evaluation(relation_model, score, none_rate):
     for episode, strangers in zip(drawn.tolist(), outsiders.tolist(), strict=True):
         for answer, (*_, query) in enumerate(episode):
             scores = [similarity(query, row[:2]) for row in episode]
-            found.append(np.argmax(scores) == answer and (not none_rate or max(scores) > 0.5))
-        refused += [max(similarity(q, row[:2]) for row in episode) <= 0.5 for q in strangers]
+            found.append(np.argmax(scores) == answer and (not none_rate or max(scores) > 0.46))
+        refused += [max(similarity(q, row[:2]) for row in episode) <= 0.46 for q in strangers]
     options = {"way": 4, "shot": 2, "episodes": 20, "none_rate": none_rate, "precision": "fp32"}
     expected = (1 - none_rate) * np.mean(found) + none_rate * np.mean(refused)
     assert kshot.evaluate(relation_model, TRAIN, **options)["accuracy"] == pytest.approx(
@@ -123,6 +125,24 @@ def test_other_relations_need_no_training_and_a_users_own_set_is_kept(bert, tmp_
     extractor.add("mine").save(weights.parent)
     with pytest.raises(InputError, match="not saved by a run"):
         kshot.run("relations", keys)
+
+
+def test_a_relation_files_descriptions_and_symmetry_count_in_training(bert, tmp_path):
+    near = "# near\nsymmetric: yes\n[Ulm] is by {Bonn}.\n[Rome] faces {Pisa}.\n"
+    owns = "# owns\ndescription: has bought\n[Al] owns {Acme}.\n[Bo] has {Nike}.\n"
+    (tmp_path / "train.md").write_text(near + owns)
+    assert [example.marked() for example in in_all_directions(tmp_path)[4:]] == [
+        marked_example(each, None).marked()
+        for each in ("{Ulm} is by [Bonn].", "{Rome} faces [Pisa].")
+    ]
+    kshot.run("relations", WIDE, model=bert, output=tmp_path / "run", train=tmp_path / "train.md")
+    card = json.loads((tmp_path / "run/model/kshot.json").read_text())
+    assert card["descriptions"]["owns"] == ["", "has bought"]
+
+
+def test_a_trained_model_is_not_scored_by_name_without_its_card(relation_model):
+    with pytest.raises(InputError, match="hf download"):
+        RelationModel.load(str(relation_model), {})
 
 
 def test_a_threshold_is_needed_to_answer_none(bert):

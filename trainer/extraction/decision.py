@@ -13,6 +13,6 @@ def decide(scores: Tensor, reverse: Tensor, threshold: float) -> Tensor:
     A relation holds in its better direction only; in a tie, in the one that comes first.
     """
     comes_first = (torch.arange(len(scores)) <= reverse)[:, None]
-    leads = (scores > scores[reverse]) | ((scores == scores[reverse]) & comes_first)
-    margins = (scores - threshold).masked_fill(~leads, -torch.inf)
-    return (margins > 0) & (margins >= _SHARE_OF_THE_BEST * margins.amax(-1, keepdim=True))
+    margins = (scores - threshold).masked_fill(scores < scores[reverse], -torch.inf)
+    holds = (margins > 0) & (margins >= _SHARE_OF_THE_BEST * margins.amax(-1, keepdim=True))
+    return holds & (comes_first | (scores != scores[reverse]))

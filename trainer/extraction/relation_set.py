@@ -15,6 +15,7 @@ from kshot.data_pipeline.records import Relation
 from kshot.data_pipeline.storage import Location
 
 FORMAT = 1
+NO_RELATIONS = "the model has no relations to extract: give --support, or `add` some"
 
 
 class _Header(BaseModel):
@@ -55,7 +56,7 @@ class RelationSet:
     @property
     def prototypes(self) -> Tensor:
         if not self.entries:
-            raise InputError("the model has no relations to extract: give --support, or `add` some")
+            raise InputError(NO_RELATIONS)
         return torch.stack([prototype for _, prototype in self.entries.values()])
 
 

@@ -71,7 +71,8 @@ def wide_loss(
     excused = torch.cat([others, backward], 1)[way:].logsumexp(1) + unlikely
     unrelated = softplus(logits[way:].logsumexp(1)) - softplus(excused)
 
-    matches = phrases @ queries.T / settings.temperature
+    is_repeat = is_own[:way].clone().fill_diagonal_(False)
+    matches = (phrases @ queries.T / settings.temperature).masked_fill(is_repeat, lowest)
     phrasing = -(matches.log_softmax(0) + matches.log_softmax(1)).diagonal()
     by_query = ranking + threshold / 2 + settings.phrase_weight * phrasing
     return {

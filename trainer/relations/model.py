@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor
 from transformers import PreTrainedModel, TokenizersBackend
 
+from kshot.configs.errors import InputError
 from kshot.configs.schema import Precision
 from kshot.data_pipeline.records import Example, Question, Relation, Wording
 from kshot.data_pipeline.relations.encoding import RelationEncoding
@@ -51,6 +52,11 @@ class RelationModel:
         check_model(source, card.max_length)
         tokenizer = load_tokenizer(source)
         encoding = RelationEncoding(tokenizer, card.max_length, card.markers)
+        if isinstance(source, str) and not markers and not encoding.new_tokens:
+            raise InputError(
+                f"{source} has entity markers, and kshot reads their meaning only from a folder; "
+                f"run `hf download {source} --local-dir FOLDER`"
+            )
         network = load_model(source, "language" if language_head else None, seed=seed)
         add_tokens(network, encoding.new_tokens)
         return cls(network, tokenizer, encoding, card)

@@ -69,10 +69,12 @@ def finetune(
     """`training` is labelled pairs, unrelated ones included, or a folder of shards."""
     settings, seed = job.settings.finetune, job.settings.seed
     model = _load(job.settings, settings, source, descriptions)
+    sampled = 1.0
     if isinstance(training, Location):
         shards = Shards.open(training)
         model.card.descriptions = shards.descriptions | model.card.descriptions
         training = shards.sample(_MOST_FROM_SHARDS)
+        sampled = len(training) / shards.manifest.examples
     examples = [example for example in training if example.relation]
     if settings.steps:
         if shortfall := Task.of_training(settings).shortfall(examples):
@@ -84,7 +86,7 @@ def finetune(
     if isinstance(settings, WideEpisodes):
         unrelated = [example for example in training if not example.relation]
         batch = WideBatches(pool, unrelated, settings, seed)
-        is_inverse = torch.from_numpy(inverse_relations(pool))
+        is_inverse = torch.from_numpy(inverse_relations(pool, sampled))
         loss = partial(wide_loss, settings=settings, is_inverse=is_inverse)
     else:
         batch = EpisodeBatches(pool, settings, seed)

@@ -15,8 +15,8 @@ from kshot.trainer.progress import OnProgress, ignore_progress
 from kshot.trainer.relations.losses import prototype_logits
 from kshot.trainer.world import World
 
-# The mean of n vectors has a cosine to its relation's pairs of about n / (n + this) of its limit.
-_NOISE = 0.7
+# With n vectors in its prototype, a relation's pairs score about n / (n + this) of their limit.
+_NOISE = 1.2
 _VECTORS_IN_TRAINING = 2
 _TEMPERATURE = 0.05  # only for the confidences that a report shows
 
@@ -80,10 +80,13 @@ class Vectors:
         return (prompted + self.queries(supports)).sum(-2) / 2 + description
 
     def prototypes(self, supports: np.ndarray, labels: np.ndarray) -> Tensor:
-        """Scaled so that one threshold suits any number of supports."""
-        count = max(1, supports.shape[-1] + (not self._is_lpd))
+        """Scaled so that one threshold suits any number of supports, alike or varied."""
+        centres, count = self.centres(supports, labels), supports.shape[-1] + 1
+        if self._is_lpd:
+            return normalize(centres, dim=-1)
         scale = (1 + _NOISE / count) / (1 + _NOISE / _VECTORS_IN_TRAINING)
-        return normalize(self.centres(supports, labels), dim=-1) * (1 if self._is_lpd else scale)
+        agreement = centres.norm(dim=-1, keepdim=True) / count
+        return normalize(centres, dim=-1) * scale * torch.rsqrt(agreement)
 
     def scores(self, supports: np.ndarray, queries: np.ndarray) -> Tensor:
         """As `similarity`: [episodes, way, shot] and [episodes, ...] to [episodes, ..., way]."""

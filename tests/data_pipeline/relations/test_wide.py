@@ -83,3 +83,9 @@ def test_a_labelled_pair_is_never_a_negative_in_either_direction(bert):
     assert negatives
     assert not any(row in related for row in negatives)
     assert np.argwhere(inverse_relations(pool)).tolist() == [[0, 0], [1, 2], [2, 1]]
+
+
+def test_a_sample_of_a_corpus_needs_fewer_reverses_to_show_symmetry(bert):
+    marked = ["{Al} wed [Bo] 0", *(f"[Al] wed {{Bo}} {number}" for number in range(40))]
+    pool, _ = batches_of(bert, [marked_example(each, "wed") for each in marked], [])
+    assert (inverse_relations(pool).item(), inverse_relations(pool, 0.05).item()) == (False, True)

@@ -64,8 +64,8 @@ def test_the_wide_loss_is_its_formula_with_a_relation_that_comes_round_again(of_
         rival_queries = sum(odds(4 + other, slot) for other in others)
         ranking = -math.log(own / (own + rivals)) - math.log(own / (own + rival_queries))
         expected += (ranking + (math.log(1 + 1 / own) + math.log(1 + rivals)) / 2) / 4
-        for total in sum(match(slot, n) for n in slots), sum(match(n, slot) for n in slots):
-            expected -= 0.4 * math.log(match(slot, slot) / total) / 4
+        for rest in sum(match(slot, n) for n in others), sum(match(n, slot) for n in others):
+            expected += 0.4 * math.log(1 + rest / match(slot, slot)) / 4
     for row, relation in enumerate(of_negatives, start=16):
         total = sum(odds(row, slot) + odds(row, slot, reverse=True) for slot in slots)
         ruled_out = sum(odds(row, slot) for slot in slots if relations[slot] == relation)
