@@ -92,9 +92,9 @@ def test_a_field_that_holds_no_spans_is_ignored(empty, other):
 
 
 def test_types_match_in_their_usual_spellings_or_are_named(empty, capsys):
-    empty.add("r", head="company", tail="Person").add("s", head="political party")
+    empty.add("r", head="company", tail="Person").add("s", head="political party", tail="LOC")
     assert [fact[:3] for fact in empty.extract(TEXT, entities=NAMES)] == [("Ünité", "r", "Zoë")]
-    assert "no mention has the type political party" in capsys.readouterr().err
+    assert "no mention has the type political party;" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("text", "documents"), [("Al Bo\r\nAl Bo\r\n", 2), ("Al\nBo\n\nAl\n", 1)])

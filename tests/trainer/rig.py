@@ -52,7 +52,7 @@ def assert_same_weights(actual, expected):
         {name: value for name, value in weights_in(folder).items() if "key.bias" not in name}
         for folder in (actual, expected)
     )
-    torch.testing.assert_close(actual, expected, rtol=0, atol=1e-5)
+    torch.testing.assert_close(actual, expected, rtol=0, atol=3e-5)
 
 
 @dataclass

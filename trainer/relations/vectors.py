@@ -81,7 +81,7 @@ class Vectors:
 
     def prototypes(self, supports: np.ndarray, labels: np.ndarray) -> Tensor:
         """Scaled so that one threshold suits any number of supports, alike or varied."""
-        centres, count = self.centres(supports, labels), supports.shape[-1] + 1
+        centres, count = self.centres(supports, labels), int(supports.shape[-1]) + 1
         if self._is_lpd:
             return normalize(centres, dim=-1)
         scale = (1 + _NOISE / count) / (1 + _NOISE / _VECTORS_IN_TRAINING)
