@@ -20,7 +20,7 @@ def main(trex, folder, model, *sizes):
         folder / "in.jsonl",
     )
     predict = "predict", model, file, "--support", SAMPLE / "relations.md"
-    for size in map(int, sizes or (1, 100, 1000)):
+    for size in map(int, sizes or (1, 400, 4000)):
         file.write_bytes(b"".join(lines[:: len(lines) // size][:size]))
         command(f"{size:,} documents", *predict, "--entities", trex / "entities.tsv.gz")
     mentions = [[6 * number, 6 * number + 4] for number in range(200)]

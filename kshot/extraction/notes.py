@@ -18,7 +18,7 @@ def note_losses(counts: Counter[str], relations: Iterable[Relation]) -> None:
         note(f"{shortened:,} pairs lost context to the length limit")
     seen = {name.removeprefix("type/") for name in counts if name.startswith("type/")}
     wanted = {plain_type(kind) for each in relations for kind in each.head_types + each.tail_types}
-    if any(map(is_usual_type, seen)):  # then a text may simply name no person, or no place
+    if all(map(is_usual_type, seen)):  # then a text may simply name no person, or no place
         wanted = {kind for kind in wanted if not is_usual_type(kind)}
     if seen and (missing := sorted(wanted - seen)):
         note(f"no mention has the type {', '.join(missing)}; they have {', '.join(sorted(seen))}")

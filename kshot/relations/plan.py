@@ -69,7 +69,7 @@ def _read_labelled(settings: RelationSettings) -> Labelled:
     read = in_all_directions if settings.method == "relations" else related_examples
     train = read(settings.train) if settings.train else []
     dev, test = (related_examples(file) if file else [] for file in files[1:])
-    descriptions = descriptions_in(settings.descriptions, *files)
+    descriptions = descriptions_in(settings.descriptions, *reversed(files))  # train wins
     if settings.support:
         read_relations(Location.of(settings.support), descriptions)
     for file, examples in zip(files, (train, dev, test), strict=True):

@@ -22,9 +22,9 @@ def test_the_demo_runs_from_a_wheel_beside_a_users_own_modules(bert, tmp_path):
     project.mkdir()
     for name in "trainer", "configs", "cluster", "data_pipeline":
         (project / f"{name}.py").write_text("raise SystemExit('the user\\'s module was imported')")
-    steps = ["pretrain.steps=2", "finetune.steps=2"]
+    keys = ["pretrain.steps=2", "finetune.steps=2", "workers=1"]
     result = subprocess.run(
-        [sys.executable, "-m", "kshot", "demo", f"model={bert}", *steps],
+        [sys.executable, "-m", "kshot", "demo", f"model={bert}", *keys],
         cwd=project,
         env=os.environ | {"PYTHONPATH": str(site)},
         stdout=subprocess.PIPE,
