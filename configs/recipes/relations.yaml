@@ -17,9 +17,9 @@ pretrain:
   clip: 1.0
 
 finetune:
-  steps: 720
-  way: 40
-  negatives: 14
+  steps: 360
+  way: 32
+  negatives: 11
   max_length: 128
   temperature: 0.05
   threshold: 0.5
@@ -27,7 +27,7 @@ finetune:
   description_dropout: 0.3
   phrase_weight: 0.15
   dev_every: 100
-  lr: 4.0e-5
+  lr: 5.0e-5
   warmup: 0.1
   weight_decay: 0.01
   clip: 1.0
