@@ -1,10 +1,10 @@
 """The engine on DeepSpeed: ZeRO stages 0 to 3, with the optimizer optionally on the CPU."""
 
 import logging
+import sys
+from contextlib import redirect_stdout
 from typing import Any
 
-import deepspeed
-from deepspeed import utils as partitions
 from torch import Tensor, nn
 
 from kshot.configs.schema import Optimization
@@ -12,6 +12,10 @@ from kshot.data_pipeline.batches import Packed
 from kshot.trainer.encoder import Encoder, Features
 from kshot.trainer.engine import Engine, Tensors
 from kshot.trainer.world import World
+
+with redirect_stdout(sys.stderr):  # its log keeps this stream, and standard output is for results
+    import deepspeed
+    from deepspeed import utils as partitions
 
 # DeepSpeed's default of 500M elements allocates 2 GB whatever the model's size.
 _BUCKET_ELEMENTS = 25_000_000
