@@ -83,6 +83,7 @@ class Pretrain(TrainingStage[RelationSettings, Labelled]):
         from kshot.trainer.relations.training import pretrain
 
         shards = self.previous.folder if self.previous else self.root / Prepare.folder_name
+        # Not the descriptions inside labelled files, which this fingerprint does not cover.
         self._train(on_progress, pretrain, descriptions_in(self.settings.descriptions), shards)
 
 

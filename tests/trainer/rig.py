@@ -46,13 +46,13 @@ def weights_in(folder):
     return load_file(folder / "model" / "model.safetensors")
 
 
-def assert_same_weights(actual, expected):
+def assert_same_weights(actual, expected, atol=1e-5):
     # The key's bias cancels in the softmax: its gradient is rounding noise, which Adam amplifies.
     actual, expected = (
         {name: value for name, value in weights_in(folder).items() if "key.bias" not in name}
         for folder in (actual, expected)
     )
-    torch.testing.assert_close(actual, expected, rtol=0, atol=3e-5)
+    torch.testing.assert_close(actual, expected, rtol=0, atol=atol)
 
 
 @dataclass

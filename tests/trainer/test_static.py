@@ -30,4 +30,5 @@ def test_compiled_steps_train_the_same_weights(bert_without_dropout, shards, tmp
     # The whole graph is traced, forward and backward; only the C++ compiler is spared.
     with torch.compiler.set_stance("default", force_backend="aot_eager"):
         rig.run(tmp_path / "compiled", compile=True)
-    assert_same_weights(tmp_path / "compiled", tmp_path / "plain")
+    # Padding changes the order of sums, which on AVX2 moves one weight by just over 1e-5.
+    assert_same_weights(tmp_path / "compiled", tmp_path / "plain", atol=3e-5)
